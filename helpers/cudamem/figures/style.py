@@ -15,6 +15,12 @@ PAGEABLE = "#E69F00"
 PINNED = "#0072B2"
 DEVICE = "#009E73"
 ZERO_COPY = "#56B4E9"
+SHARED = "#CC79A7"
+LOCAL = "#D55E00"
+# From Paul Tol's palettes, made for the same readers.
+REGISTERS = "#882255"
+CONSTANT = "#997700"
+TEXTURE = "#332288"
 INK = "#22262B"
 NEUTRAL = "#6B7480"
 WIDTH = 7.0
@@ -24,8 +30,14 @@ _COLOUR_OF_WORD = {
     "zero-copy": ZERO_COPY,
     "pageable": PAGEABLE,
     "pinned": PINNED,
-    "register": PINNED,
+    "local": LOCAL,
+    "registers": REGISTERS,
+    "register": PINNED,  # The verb, as in cudaHostRegister.
+    "shared": SHARED,
+    "constant": CONSTANT,
+    "texture": TEXTURE,
     "device": DEVICE,
+    "global": DEVICE,
     "cudamem": INK,
 }
 RC: dict[Any, Any] = {

@@ -4,7 +4,7 @@ import operator
 import weakref
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,6 +46,12 @@ def _unload(module: Any, device: int) -> None:
             raise
 
 
+class _Loaded(NamedTuple):
+    module: Any
+    function: Any
+    most_threads: int
+
+
 class Kernel:
     """The `__global__` function `name` in the CUDA C++ `source`, compiled now.
 
@@ -61,15 +67,32 @@ class Kernel:
         self.source, self.name = source, name
         arch = OLDEST_ARCH if why_no_gpu() else architecture(cudart.cudaGetDevice())
         self._parameters = compile_kernel(source, name, arch).parameters
-        self._loaded: dict[int, tuple[Any, int]] = {}
+        self._loaded: dict[int, _Loaded] = {}
 
-    def _load(self, device: int) -> tuple[Any, int]:
+    def _load(self, device: int) -> _Loaded:
         compiled = compile_kernel(self.source, self.name, architecture(device))
         module = driver.cuModuleLoadData(compiled.cubin)
         weakref.finalize(self, _unload, module, device).atexit = False
         function = driver.cuModuleGetFunction(module, compiled.symbol.encode())
         limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK
-        return function, driver.cuFuncGetAttribute(limit, function)
+        return _Loaded(module, function, driver.cuFuncGetAttribute(limit, function))
+
+    def _on(self, device: int) -> _Loaded:
+        cudart.cudaSetDevice(device)  # A new thread has no context until this is called.
+        if device not in self._loaded:
+            # Of two threads that load at once, both must end up with the same variables.
+            self._loaded.setdefault(device, self._load(device))
+        return self._loaded[device]
+
+    @property
+    def function(self) -> Any:
+        """The `CUfunction` on the current GPU, for the driver's calls. It lives as long as this."""
+        return self._on(cudart.cudaGetDevice()).function
+
+    @property
+    def module(self) -> Any:
+        """The `CUmodule`, likewise. Each `Kernel` has its own copy of the source's variables."""
+        return self._on(cudart.cudaGetDevice()).module
 
     def __call__(
         self, grid: Extent, block: Extent, args: Sequence[Any], shared_bytes: int = 0
@@ -81,11 +104,8 @@ class Kernel:
             raise ValueError(f"shared_bytes must not be negative, and is {shared_bytes}")
         stream = require_gpu().cuda.get_current_stream()
         device = cudart.cudaGetDevice()
-        cudart.cudaSetDevice(device)  # A new thread has no context until this is called.
+        _, function, most_threads = self._on(device)
         packed = pack_arguments(self.name, self._parameters, args, device)
-        if device not in self._loaded:
-            self._loaded[device] = self._load(device)
-        function, most_threads = self._loaded[device]
         if threads[0] * threads[1] * threads[2] > most_threads:
             raise ValueError(
                 f"{self.name} allows {most_threads} threads a block, and block is {block}"

@@ -89,13 +89,14 @@ class CompiledKernel:
     cubin: bytes
     symbol: str
     parameters: tuple[Parameter, ...]
+    log: str
 
 
 @lru_cache(maxsize=128)
-def compile_kernel(source: str, name: str, arch: str) -> CompiledKernel:
+def compile_kernel(source: str, name: str, arch: str, verbose: bool = False) -> CompiledKernel:
     probe = f"&cudamem_probe::cudamem_tag<decltype(cudamem_probe::cudamem_describe(&{name}))>"
     try:
-        compiled = compile_cubin(source, arch, [name, probe], {"cudamem_probe.h": _PROBE})
+        compiled = compile_cubin(source, arch, [name, probe], {"cudamem_probe.h": _PROBE}, verbose)
     except CompileError as error:
         # Without the probe, the compiler's message speaks only of the reader's code.
         compile_cubin(source, arch)
@@ -107,4 +108,4 @@ def compile_kernel(source: str, name: str, arch: str) -> CompiledKernel:
         Parameter(access > 0, access == 2, chr(kind), element_size, size, alignment)
         for access, kind, element_size, size, alignment in np.reshape(numbers, (5, -1)).T.tolist()
     )
-    return CompiledKernel(compiled.cubin, compiled.lowered_names[name], parameters)
+    return CompiledKernel(compiled.cubin, compiled.lowered_names[name], parameters, compiled.log)

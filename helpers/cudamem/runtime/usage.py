@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 
-from cudamem.runtime.compiler import compile_cubin
 from cudamem.runtime.signature import compile_kernel
 
 
@@ -28,12 +27,10 @@ def resources(source: str, name: str, arch: str = "sm_90") -> Resources:
     """Compile the kernel `name` for `arch`, and return its registers and memory."""
     if not re.fullmatch(r"sm_\d+[af]?", str(arch)):
         raise ValueError(f"arch must name a real GPU's architecture, such as sm_90, not {arch!r}")
-    symbol = compile_kernel(source, name, arch).symbol
-    log = compile_cubin(source, arch, [name], verbose=True).log
+    compiled = compile_kernel(source, name, arch, verbose=True)
     # A kernel's part of the report goes on to the functions that it calls.
-    report = log.split(f"Compiling entry function '{symbol}'")[1].split("Compiling entry function")[
-        0
-    ]
+    parts = compiled.log.split("Compiling entry function ")
+    report = next(part for part in parts if part.startswith(f"'{compiled.symbol}'"))
 
     def numbers(unit: str) -> list[int]:
         return [int(number) for number in re.findall(rf"(\d+) {unit}", report)]
