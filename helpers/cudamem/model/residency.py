@@ -11,6 +11,8 @@ from cudamem.units import KiB
 _PARTITIONS = 4
 _REGISTERS_A_PARTITION = 16 * 1024
 _REGISTER_GRANULE = 256
+MOST_REGISTERS = 255
+LARGEST_BLOCK = 1024
 
 
 class Multiprocessor(NamedTuple):
@@ -26,10 +28,14 @@ MULTIPROCESSORS = {
     "sm_80": Multiprocessor(64, 32, 164 * KiB),
     "sm_86": Multiprocessor(48, 16, 100 * KiB),
     "sm_87": Multiprocessor(48, 16, 164 * KiB),
+    "sm_88": Multiprocessor(48, 16, 100 * KiB),
     "sm_89": Multiprocessor(48, 24, 100 * KiB),
     "sm_90": Multiprocessor(64, 32, 228 * KiB),
     "sm_100": Multiprocessor(64, 32, 228 * KiB),
+    "sm_103": Multiprocessor(64, 32, 228 * KiB),
+    "sm_110": Multiprocessor(48, 24, 228 * KiB),
     "sm_120": Multiprocessor(48, 24, 100 * KiB),
+    "sm_121": Multiprocessor(48, 24, 100 * KiB),
 }
 
 
@@ -65,6 +71,28 @@ def _count(name: str, value: int, least: int, most: int | None = None) -> int:
     return number
 
 
+def warps_in(block: int) -> int:
+    return _round_up(_count("block", block, 1, LARGEST_BLOCK), LANES) // LANES
+
+
+def room_in_warp_slots(block: int, has: Multiprocessor) -> int:
+    """How many blocks would fit if only the warp slots counted."""
+    return has.warps // warps_in(block)
+
+
+def room_in_registers(registers: int, block: int) -> int:
+    """How many blocks would fit if only the registers counted."""
+    a_thread = _count("registers", registers, 1, MOST_REGISTERS)
+    a_warp = _round_up(a_thread * LANES, _REGISTER_GRANULE)
+    return _REGISTERS_A_PARTITION // a_warp * _PARTITIONS // warps_in(block)
+
+
+def room_in_shared_memory(shared_bytes: int, has: Multiprocessor) -> int | None:
+    """How many blocks would fit if only shared memory counted; None if a block takes none."""
+    wanted = _count("shared_bytes", shared_bytes, 0) + has.reserved_bytes
+    return has.shared_bytes // _round_up(wanted, has.shared_granule) if wanted else None
+
+
 def occupancy(registers: int, block: int, shared_bytes: int = 0, arch: str = "sm_90") -> Occupancy:
     """The occupancy for `registers` a thread, and `block` threads and `shared_bytes` a block.
 
@@ -74,18 +102,13 @@ def occupancy(registers: int, block: int, shared_bytes: int = 0, arch: str = "sm
     if arch not in MULTIPROCESSORS:
         raise ValueError(f"arch must be one of {', '.join(MULTIPROCESSORS)}, not {arch!r}")
     has = MULTIPROCESSORS[arch]
-    warps = _round_up(_count("block", block, 1, 1024), LANES) // LANES
-    registers_a_warp = _round_up(_count("registers", registers, 1, 255) * LANES, _REGISTER_GRANULE)
-    shared = _round_up(
-        _count("shared_bytes", shared_bytes, 0) + has.reserved_bytes, has.shared_granule
-    )
     room = {
-        "warps": has.warps // warps,
+        "warps": room_in_warp_slots(block, has),
         "blocks": has.blocks,
-        "registers": _REGISTERS_A_PARTITION // registers_a_warp * _PARTITIONS // warps,
+        "registers": room_in_registers(registers, block),
+        "shared memory": room_in_shared_memory(shared_bytes, has),
     }
-    if shared:
-        room["shared memory"] = has.shared_bytes // shared
-    blocks = min(room.values())
+    blocks = min(count for count in room.values() if count is not None)
+    warps = blocks * warps_in(block)
     limited_by = tuple(name for name, count in room.items() if count == blocks)
-    return Occupancy(blocks, blocks * warps, blocks * warps / has.warps, limited_by)
+    return Occupancy(blocks, warps, warps / has.warps, limited_by)
