@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from cudamem.model import sectors, wavefronts
+from cudamem.model.access import footprint, schedule
 
 HERE = Path(__file__).parent
 # Both were read with Nsight Compute on an H200; tools/count_warps.py makes the second.
@@ -23,6 +24,24 @@ def test_the_model_equals_the_hardwares_counters(model, source):
     assert [
         case for case in cases if model(case["offsets"], case["width"]) != case[model.__name__]
     ] == []
+
+
+def test_no_pass_asks_a_bank_for_two_words_or_mixes_groups():
+    for case in COUNTED["counted"]():
+        group, count, passes = schedule(case["offsets"], case["width"])
+        assert set(passes) - {None} == set(range(count))
+        word_served, group_served = {}, {}
+        for lane, offset in enumerate(case["offsets"]):
+            assert (offset is None) == (passes[lane] is None)
+            if offset is not None:
+                assert group_served.setdefault(passes[lane], lane // group) == lane // group
+                for word in range(offset // 4, (offset + case["width"] + 3) // 4):
+                    assert word_served.setdefault((passes[lane], word % 32), word) == word
+
+
+def test_a_footprint_counts_a_byte_once_however_many_lanes_want_it():
+    assert footprint([8] * 32, 8) == (1, 1, 8)
+    assert footprint(range(4, 132, 4), 4) == (5, 2, 128)
 
 
 def test_ranges_arrays_and_short_warps():
