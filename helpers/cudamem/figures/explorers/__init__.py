@@ -1,0 +1,11 @@
+"""Figures that a reader can work, with no kernel and no network.
+
+Python asks `cudamem.model` about every setting of the controls and embeds the answers. Each
+explorer's script, in the file of the same name, looks them up and draws.
+"""
+
+from cudamem.figures.explorers.banks import bank_explorer
+from cudamem.figures.explorers.occupancy import occupancy_explorer
+from cudamem.figures.explorers.sectors import sector_explorer
+
+__all__ = ["bank_explorer", "occupancy_explorer", "sector_explorer"]
