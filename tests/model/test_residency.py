@@ -6,7 +6,7 @@ import cudamem
 from cudamem import driver
 from cudamem.model import occupancy
 from cudamem.model.residency import MULTIPROCESSORS, Occupancy
-from cudamem.runtime.compiler import compile_cubin
+from cudamem.runtime.compiler import compile_cubin, nvrtc_version
 from cudamem.runtime.device import attribute
 from tests.runtime.kernels import function_attribute, hungry_kernel, loaded
 
@@ -44,6 +44,9 @@ def test_impossible_kernels_are_refused(arguments, message):
 @pytest.mark.nvrtc
 @pytest.mark.parametrize("arch", MULTIPROCESSORS)
 def test_the_assembler_agrees_on_the_most_warps(arch):
+    if arch in ("sm_88", "sm_110") and nvrtc_version().startswith("12."):
+        pytest.skip(f"{arch} came with CUDA 13")
+
     def fits(warps):
         source = f"__global__ void __launch_bounds__(128, {warps // 4}) k(int* p) {{ *p = 1; }}"
         return "out of range" not in compile_cubin(source, arch, verbose=True).log
