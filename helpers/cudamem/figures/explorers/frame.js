@@ -167,8 +167,12 @@ function mount(root, { title, controls, examples, data, note, colours }, draw) {
     drawing,
     make("div", "cx-note", source),
   );
-  // Without the last, JupyterLab takes the arrow keys to move between cells.
-  withAttributes(panel, { role: "group", "aria-label": title, "data-lm-suppress-shortcuts": true });
+  withAttributes(panel, { role: "group", "aria-label": title });
+  // JupyterLab would take the controls' keys to move between cells. Its other shortcuts still work.
+  panel.addEventListener("keydown", (event) => {
+    const isModified = event.ctrlKey || event.metaKey || event.altKey;
+    if (!isModified && event.key !== "Escape") event.stopPropagation();
+  });
   root.replaceChildren(withVariables(panel, colours));
 }
 
