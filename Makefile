@@ -6,7 +6,8 @@ CUDA ?= $(shell nvidia-smi 2>/dev/null | grep -q 'CUDA.* Version *: *12\.' && ec
 export REPOSITORY_URL ?=
 
 BIN := .venv/bin
-PYTEST_FLAGS := $(if $(filter 1,$(REQUIRE_GPU)),--require-gpu) $(ARGS)
+PYTEST_FLAGS := $(if $(filter 1,$(REQUIRE_GPU)),--require-gpu) \
+  $(if $(filter 1,$(REQUIRE_BROWSER)),--require-browser) $(ARGS)
 export PYTHONPATH := $(CURDIR)/helpers$(if $(PYTHONPATH),:$(PYTHONPATH))
 
 # GPU machines often have no network. Their targets install nothing if some Python is ready.
@@ -45,7 +46,7 @@ publish: ## Build the site, refusing chapters that await a recording
 lab: .venv/.extra-lab ## Open the notebooks in JupyterLab
 	$(BIN)/jupyter lab
 
-test: .venv/.ready ## Run the tests and the notebooks; REQUIRE_GPU=1 fails without a GPU
+test: .venv/.ready ## Run the tests and the notebooks; REQUIRE_GPU=1 or REQUIRE_BROWSER=1 fails without one
 	$(BIN)/python -m pytest -m 'not installs' $(PYTEST_FLAGS)
 
 test-gpu: $(GPU_SETUP) ## Run the GPU tests and every cell; fails without a GPU

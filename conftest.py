@@ -9,6 +9,7 @@ from cudamem.runtime.features import why_missing
 from cudamem.runtime.installation import why_no_gpu
 from tools import chapters
 
+pytest_plugins = ["tests.figures.browser"]
 _why_no_gpu, _why_no_compiler = cache(why_no_gpu), cache(why_no_compiler)
 
 

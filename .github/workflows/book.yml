@@ -25,6 +25,8 @@ jobs:
         run: |
           go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.7
           echo "$(go env GOPATH)/bin" >> "$GITHUB_PATH"
+      - name: Check for the browser that the explorers are tested in
+        run: google-chrome --version # The runner's image has it.
       - run: .ci/run
 
   # Optional: set the repository variable GPU_RUNNER to the label of a runner that has a GPU.

@@ -9,10 +9,12 @@ from urllib.parse import unquote, urlsplit
 import pytest
 
 from tests.checkout import BOOK, copy_into
+from tests.figures.browser import counts
 from tools import chapters, colab, record
 
 pytestmark = pytest.mark.site
 URL = "https://github.com/OWNER/NAME"
+EXPLORERS = {"global-memory": "sectors", "shared-memory": "banks", "registers": "occupancy"}
 
 
 def build(folder, **settings):
@@ -58,6 +60,8 @@ def test_no_link_is_dead_and_nothing_loads_from_elsewhere(plain):
     for path, soup in soups.items():
         for tag in soup.select("[href], [src]"):
             link = urlsplit(tag.get("href") or tag.get("src") or "")
+            if link.scheme == "data":  # An explorer's still picture.
+                continue
             if link.scheme:
                 assert tag.name == "a", (path.name, tag)
                 assert "colab" not in link.netloc
@@ -81,7 +85,26 @@ def test_each_chapter_names_its_card_and_describes_its_figures(plain):
 def test_the_setup_page_offers_the_wheel(plain):
     (wheel,) = plain.glob("_static/cudamem-*.whl")
     assert wheel.name in (plain / "book/setup.html").read_text()
-    assert "cudamem/transfer/copy_loop.c" in zipfile.ZipFile(wheel).namelist()
+    shipped = zipfile.ZipFile(wheel).namelist()
+    assert "cudamem/transfer/copy_loop.c" in shipped
+    assert {f"cudamem/figures/explorers/frame.{kind}" for kind in ("js", "css")} <= set(shipped)
+
+
+@pytest.mark.parametrize("chapter", EXPLORERS)
+def test_a_chapters_explorer_works_by_keyboard_on_a_dark_phone(chapter, visit, plain):
+    path = chapters.ROOT / f"notebooks/{chapter}.ipynb"
+    if not path.exists() or chapters.is_awaiting_recording(chapters.read(path)):
+        pytest.skip(f"{path.name} is not written, or is awaiting a recording")
+    page = visit(plain / f"notebooks/{chapter}.html", width=360, color_scheme="dark")
+    address, output = page.url, page.locator(f"[data-explorer={EXPLORERS[chapter]}]").first
+    output.get_by_role("slider").first.focus()
+    opening = counts(output)
+    page.keyboard.press("ArrowRight")  # Anywhere else on the page, it turns to the next chapter.
+    assert (counts(output) != opening, page.url) == (True, address)
+    assert output.locator(".cx-panel").evaluate("e => getComputedStyle(e).colorScheme") == "dark"
+    box = output.evaluate("e => getComputedStyle(e.parentElement).backgroundColor")
+    assert box == "rgba(0, 0, 0, 0)"
+    assert output.evaluate("e => e.parentElement.scrollWidth <= e.parentElement.clientWidth")
 
 
 def test_with_the_url_each_button_opens_a_notebook_that_installs_from_it(published):
