@@ -4,6 +4,14 @@ parts:
   - caption: Start here
     chapters:
       - file: book/setup
+  - caption: Inside the GPU
+    numbered: 1
+    chapters:
+      - file: notebooks/memory-hierarchy
+      - file: notebooks/registers
+      - file: notebooks/global-memory
+      - file: notebooks/shared-memory
+      - file: notebooks/constant-and-texture
   - caption: Moving data
     numbered: 1
     chapters:

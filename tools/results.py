@@ -47,6 +47,7 @@ def refreshed(page: Path) -> str:
         "machine": f"Measured on {report['date']}: {tables.describe_machine(report)}.",
         "headline": _headline(report),
         "speeds": tables.as_markdown(tables.speed_table(report)),
+        "kernels": tables.as_markdown(tables.kernel_table(report)),
         "targets": tables.as_markdown(tables.target_table(report)),
         "chapters": _chapter_costs(),
     }

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cudamem import GiB, KiB, MiB
-from cudamem.bench import tables, transfers
+from cudamem.bench import on_device, tables, transfers
 from cudamem.bench.targets import judge
 from cudamem.bench.transfers import CUPY, LINK, OURS
 
@@ -50,6 +50,18 @@ def test_misses_are_reported_as_misses(changes, missed):
 def test_what_was_not_measured_is_not_called_met():
     table = tables.target_table({"targets": judge(report_with())})
     assert [row[2] for row in table if row[3] == "not tested"] == ["not installed", "not measured"]
+
+
+@pytest.mark.parametrize(
+    ("ours", "verdicts"), [(1.0, [True, True]), (1.01, [True, False]), (1.03, [False, False])]
+)
+def test_a_kernel_is_judged_against_the_peers_that_ran(ours, verdicts):
+    times = [("copy", on_device.MEMCPY, 1.0), ("reduction", on_device.CUPY_SUM, 1.0)]
+    times += [(operation, on_device.BOOK, ours) for operation in ("copy", "reduction", "triad")]
+    rows = [dict(zip(("operation", "contender", "seconds"), row, strict=True)) for row in times]
+    met = {each["what"]: each["met"] for each in judge(report_with() | {"kernels": rows})}
+    assert [met["the book's copy"], met["the book's reduction"]] == verdicts
+    assert met["the book's triad"] is None
 
 
 @pytest.mark.gpu

@@ -2,6 +2,7 @@ import pytest
 
 import cudamem
 from cudamem import Timing, compare, measure
+from cudamem.bench.eviction import l2_evictor
 from cudamem.bench.timeline import Span, time_all_busy
 
 
@@ -57,3 +58,16 @@ def test_a_timeline_keeps_a_streams_order():
     first, second = timeline.spans()
     assert first.start + 0.0049 < first.end <= second.start
     assert timeline.busy("a", "b") == 0
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("cold", [False, True])
+def test_each_cold_run_follows_an_eviction(monkeypatch, cold):
+    calls = []
+    evict = l2_evictor()
+    monkeypatch.setattr(
+        "cudamem.bench.timing.l2_evictor", lambda: lambda: (evict(), calls.append("evict"))
+    )
+    result = cudamem.measure(lambda: calls.append("run"), repeat=2, warmup=1, cold=cold)
+    assert calls == ["evict", "run"][not cold :] * 3
+    assert len(result.samples) == 2

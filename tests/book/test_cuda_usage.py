@@ -48,6 +48,8 @@ def check_calls(tree):
         if isinstance(node, ast.Attribute):
             resolve(node)
         elif isinstance(node, ast.Call) and (function := resolve(node.func)):
+            if isinstance(function, type):  # A struct or an enum, which has no signature.
+                continue
             signature = inspect.signature(function)
             is_unpacked = any(isinstance(argument, ast.Starred) for argument in node.args)
             (signature.bind_partial if is_unpacked else signature.bind)(*node.args)

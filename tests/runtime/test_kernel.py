@@ -203,3 +203,16 @@ class TestOnTheGpu:
         with ThreadPoolExecutor(1) as pool:
             pool.submit(scale, 1, 4, (x, x, 3, 4)).result()
         assert x.tolist() == [3] * 4
+
+
+@pytest.mark.gpu
+def test_each_kernel_has_its_own_variables_behind_its_module(cp):
+    source = "__device__ int count; __global__ void bump(int* out) { *out = ++count; }"
+    first, second = Kernel(source, "bump"), Kernel(source, "bump")
+    address, nbytes = cudamem.driver.cuModuleGetGlobal(first.module, b"count")
+    cudamem.driver.cuMemsetD32(address, 41, nbytes // 4)
+    out = cp.zeros(2, "int32")
+    first(1, 1, (out[:1],))
+    second(1, 1, (out[1:],))
+    assert out.tolist() == [42, 1]
+    assert int(cudamem.driver.cuFuncGetModule(first.function)) == int(first.module)

@@ -10,7 +10,7 @@ from typing import Any
 import psutil
 from tqdm import tqdm
 
-from cudamem.bench import transfers
+from cudamem.bench import on_device, transfers
 from cudamem.bench.targets import judge
 from cudamem.bench.timing import Timing
 from cudamem.bench.transfers import OPERATIONS, Arrays
@@ -117,11 +117,11 @@ def _memory_use(source: Any) -> dict[str, Any]:
 def run_suite(nbytes: int | None = None) -> dict[str, Any]:
     require_gpu()
     size = choose_size(nbytes)
-    sizes = [KiB << shift for shift in range(0, 40, 2) if KiB << shift < min(size, 256 * MiB)]
+    sizes = [KiB << shift for shift in range(0, 40, 2) if KiB << shift < size]
     # Just past the sizes where staging and streaming begin, and so pay least.
     sizes = sorted({*sizes, *(extra for extra in (20 * MiB, 40 * MiB) if extra < size)})
     few_cores = hasattr(os, "sched_setaffinity")
-    steps = len(OPERATIONS) + len(sizes) + (len(sizes) + 1) * (1 + few_cores) + 1
+    steps = len(OPERATIONS) + len(sizes) + (len(sizes) + 1) * (1 + few_cores) + 2
     with tqdm(total=steps, desc="making data", leave=False, disable=None, unit="step") as progress:
         pageable, pinned = Arrays.make(size), Arrays.make(size, pinned=True)
         rows = _headline(pageable, pinned, progress)
@@ -133,6 +133,14 @@ def run_suite(nbytes: int | None = None) -> dict[str, Any]:
                 rows += _sweep("two cores", pageable, [*sizes, size], progress)
         memory = _memory_use(pageable.source)
         progress.update()
+        del pageable
+        progress.set_description("kernels")
+        kernel_rows = [
+            row
+            for operation, moved, timings in on_device.race_all(size)
+            for row in _rows("on the device", operation, moved, timings)
+        ]
+        progress.update()
     info = device_info()
     link = info.link and asdict(info.link) | {"name": str(info.link), "gbps": info.link.gbps}
     report = {
@@ -143,5 +151,6 @@ def run_suite(nbytes: int | None = None) -> dict[str, Any]:
         "bytes": size,
         "timings": rows,
         "memory": memory,
+        "kernels": kernel_rows,
     }
     return report | {"targets": judge(report)}

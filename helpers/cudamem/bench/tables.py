@@ -21,17 +21,25 @@ def describe_machine(report: dict[str, Any]) -> str:
     )
 
 
-def speed_table(report: dict[str, Any]) -> Table:
-    table = [[f"{format_bytes(report['bytes'])} of NumPy memory", "Call", "GB/s", "Middle half"]]
-    for row in report["timings"]:
-        if row["case"] == "headline":
-            rate, fast, slow = (
-                row["bytes"] / seconds / 1e9 for seconds in (row["seconds"], *row["quartiles"])
-            )
-            table.append(
-                [row["operation"], row["contender"], f"{rate:.1f}", f"{slow:.1f} to {fast:.1f}"]
-            )
+def _rate_table(title: str, rows: list[dict[str, Any]], digits: int) -> Table:
+    table = [[title, "Call", "GB/s", "Middle half"]]
+    for row in rows:
+        rate, fast, slow = (
+            f"{row['bytes'] / seconds / 1e9:.{digits}f}"
+            for seconds in (row["seconds"], *row["quartiles"])
+        )
+        table.append([row["operation"], row["contender"], rate, f"{slow} to {fast}"])
     return table
+
+
+def speed_table(report: dict[str, Any]) -> Table:
+    rows = [row for row in report["timings"] if row["case"] == "headline"]
+    return _rate_table(f"{format_bytes(report['bytes'])} of NumPy memory", rows, digits=1)
+
+
+def kernel_table(report: dict[str, Any]) -> Table:
+    title = f"{format_bytes(report['bytes'])} on the device"
+    return _rate_table(title, report.get("kernels", []), digits=0)
 
 
 def target_table(report: dict[str, Any]) -> Table:

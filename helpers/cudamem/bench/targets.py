@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from cudamem.bench import on_device
 from cudamem.bench.transfers import CUPY, LINK, OURS, TORCH_PINNED
 from cudamem.units import MiB, format_bytes, format_seconds
 
@@ -15,6 +16,13 @@ _SPEED_TARGETS = (
     ("download", CUPY["download"], 5.0),
     ("download into", LINK, 0.65),
     ("stream_map", CUPY["stream_map"], 5.0),
+)
+_KERNEL_TARGETS = (
+    ("transpose", on_device.GEAM, 0.98),
+    ("transpose", on_device.CUPY_TRANSPOSE, 3.0),
+    ("copy", on_device.MEMCPY, 0.98),
+    ("triad", on_device.TORCH_TRIAD, 0.98),
+    ("reduction", on_device.CUPY_SUM, 1.0),
 )
 _ALLOWED_SHARE, _ALLOWED_SECONDS = 0.10, 10e-6
 _MOST_STAGING = 256 * MiB
@@ -44,6 +52,20 @@ def _speed(report: Report, operation: str, rival: str, least: float) -> dict[str
         f"{ratio:.1%}" if rival == LINK else f"{ratio:.2f}×",
         ratio >= least,
     )
+
+
+def _kernel_speed(report: Report, operation: str, rival: str, least: float) -> dict[str, Any]:
+    seconds = {
+        row["contender"]: row["seconds"]
+        for row in report["kernels"]
+        if row["operation"] == operation
+    }
+    what = f"the book's {operation}"
+    target = f"{least:.0%} of {rival}" if least <= 1 else f"{least:g}× {rival}"
+    if rival not in seconds:
+        return _verdict(what, target, "not installed", None)
+    ratio = seconds[rival] / seconds[on_device.BOOK]
+    return _verdict(what, target, f"{ratio:.1%}" if least <= 1 else f"{ratio:.2f}×", ratio >= least)
 
 
 def _never_behind(report: Report, what: str, *cases: str) -> dict[str, Any]:
@@ -101,4 +123,5 @@ def judge(report: Report) -> list[dict[str, Any]]:
         _never_behind(report, "pinned input", "pinned"),
         _never_behind(report, "two cores", "two cores"),
         *_memory(report),
+        *(_kernel_speed(report, *target) for target in _KERNEL_TARGETS if "kernels" in report),
     ]

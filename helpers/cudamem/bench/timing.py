@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
+from cudamem.bench.eviction import l2_evictor
 from cudamem.runtime.api import cudart
 from cudamem.runtime.installation import require_gpu
 from cudamem.runtime.kernel import delay
@@ -74,6 +75,7 @@ def compare(
     repeat: int = 9,
     warmup: int = 1,
     clock: Clock = "host",
+    cold: bool = False,
 ) -> dict[Key, Timing]:
     """Time several functions as `measure` does, taking turns so that drift hits them alike."""
     clocks = {"host": _on_host_clock, "device": _on_device_clock}
@@ -90,20 +92,31 @@ def compare(
             )
     samples: dict[Key, list[float]] = {key: [] for key in functions}
     turns = list(functions.items())
+    evict = l2_evictor() if cold else None
     for round_number in range(warmup + repeat):
         # Each leaves the caches in its own state, so none should always follow the same one.
         for key, function in turns[::-1] if round_number % 2 else turns:
+            if evict:
+                evict()
             samples[key].append(clocks[clock](function))
     return {key: Timing(tuple(seconds[warmup:])) for key, seconds in samples.items()}
 
 
 def measure(
-    function: Callable[[], object], *, repeat: int = 9, warmup: int = 1, clock: Clock = "host"
+    function: Callable[[], object],
+    *,
+    repeat: int = 9,
+    warmup: int = 1,
+    clock: Clock = "host",
+    cold: bool = False,
 ) -> Timing:
     """Time `function`, `repeat` times after `warmup` runs that do not count.
 
     The "host" clock runs from an idle GPU until the function has returned and the GPU is idle
     again: what a program waits. The "device" clock runs between two events on the current stream,
     and hides the first 300 µs of the host's work: what the GPU spends.
+
+    With `cold`, other data is read through the L2 cache before each run, outside the time, so that
+    no run profits from what the last one left there. That takes memory of three times its size.
     """
-    return compare({0: function}, repeat=repeat, warmup=warmup, clock=clock)[0]
+    return compare({0: function}, repeat=repeat, warmup=warmup, clock=clock, cold=cold)[0]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,7 +10,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from cudamem.figures.style import INK, NEUTRAL, PINNED, colour_of, new_figure, picture
+from cudamem.figures.style import INK, NEUTRAL, colour_of, is_dark, new_figure, picture
 from cudamem.units import format_bytes, format_seconds
 
 _FORMATS: dict[str, Callable[[float], str]] = {
@@ -31,21 +31,38 @@ def label_axis(axis: Axis, label: str, unit: str | None, log: bool) -> None:
     if log:
         low, high = axis.get_data_interval()
         step = 4 if high / low < 5000 else 16 if high / low < 1e6 else 32
-        axis.set_major_locator(LogLocator(base=step if unit == "bytes" else 10, numticks=12))
+        base = {"bytes": step, "doublings": 2}.get(unit or "", 10)
+        multiples = (1, 2, 5) if base == 10 and high / low < 100 else (1,)
+        axis.set_major_locator(LogLocator(base=base, subs=multiples, numticks=12))
         axis.set_minor_locator(NullLocator())
     write = _FORMATS.get(unit or "", "{:g}".format)
     axis.set_major_formatter(FuncFormatter(lambda value, _: write(value) if value else "0"))
 
 
-def _link_label(link: Any) -> str:
-    return f"{link} signals at {link.gbps:.1f} GB/s"
+class Ceiling(NamedTuple):
+    label: str
+    gbps: float
 
 
-def draw_bars(axes: Axes, values: Mapping[str, float], unit: str, link: Any = None) -> None:
-    longest = max(*values.values(), link.gbps if link else 0)
+def _ceiling(link: Any, peak: float | None) -> Ceiling | None:
+    if link:
+        return Ceiling(f"{link} signals at {link.gbps:.1f} GB/s", link.gbps)
+    return Ceiling(f"device memory peaks at {peak:,.0f} GB/s", peak) if peak else None
+
+
+def draw_bars(
+    axes: Axes,
+    values: Mapping[str, float],
+    unit: str,
+    ceiling: Ceiling | None = None,
+    kind: str = "",
+) -> None:
+    longest = max(*values.values(), ceiling.gbps if ceiling else 0)
     for place, (label, value) in enumerate(values.items()):
-        colour, is_inside = colour_of(label), value > 0.6 * longest
-        axes.barh(label, value, 0.66, color=colour)
+        colour, is_inside = colour_of(label, otherwise=colour_of(kind)), value > 0.6 * longest
+        if label.startswith("model"):
+            colour = "white"
+        axes.barh(label, value, 0.66, color=colour, edgecolor=INK if colour == "white" else None)
         axes.annotate(
             _format(value, unit),
             (value, place),
@@ -53,18 +70,18 @@ def draw_bars(axes: Axes, values: Mapping[str, float], unit: str, link: Any = No
             textcoords="offset points",
             ha="right" if is_inside else "left",
             va="center_baseline",
-            color="white" if is_inside and colour in (PINNED, NEUTRAL, INK) else "black",
+            color="white" if is_inside and is_dark(colour) else "black",
         )
     axes.set_ylim(len(values) - 0.45, -0.55)
     axes.set_xlim(0, longest * 1.02)
     axes.xaxis.set_visible(False)
     axes.spines["bottom"].set_visible(False)
     axes.tick_params(left=False)
-    if link:
-        axes.axvline(link.gbps, color=NEUTRAL, linestyle="--", linewidth=1, zorder=0)
+    if ceiling:
+        axes.axvline(ceiling.gbps, color=NEUTRAL, linestyle="--", linewidth=1, zorder=0)
         axes.annotate(
-            _link_label(link),
-            (link.gbps, 0),
+            ceiling.label,
+            (ceiling.gbps, 0),
             (0, -3),
             ("data", "axes fraction"),
             "offset points",
@@ -76,11 +93,23 @@ def draw_bars(axes: Axes, values: Mapping[str, float], unit: str, link: Any = No
 
 
 @picture
-def bars(values: Mapping[str, float], unit: str, title: str, link: Any = None) -> Figure:
-    """One labelled bar a value. `unit` is "seconds" or any text; `link` draws the PCIe ceiling."""
-    figure = new_figure(0.6 + 0.42 * len(values) + 0.25 * bool(link))
+def bars(
+    values: Mapping[str, float],
+    unit: str,
+    title: str,
+    link: Any = None,
+    peak: float | None = None,
+    kind: str = "",
+) -> Figure:
+    """One labelled bar a value, which is hollow if its label starts with "model".
+
+    `unit` is "seconds" or any text. `link` draws PCIe's ceiling, and `peak` device memory's.
+    `kind` names the memory of the bars whose labels name none.
+    """
+    ceiling = _ceiling(link, peak)
+    figure = new_figure(0.6 + 0.42 * len(values) + 0.25 * bool(ceiling))
     figure.suptitle(title, x=0.01, ha="left", fontsize=11, fontweight="bold")
-    draw_bars(figure.add_subplot(), values, unit, link)
+    draw_bars(figure.add_subplot(), values, unit, ceiling, kind)
     return figure
 
 
@@ -93,13 +122,15 @@ def curves(
     units: tuple[str | None, str | None] = (None, None),
     log: str = "",
     link: Any = None,
+    peak: float | None = None,
     marks: Mapping[str, float] | None = None,
 ) -> Figure:
     """One line for each `{x: y}` in `series`. A label that starts with "model" gets no markers.
 
-    `units` are "bytes", "seconds", "share" or None; `log` holds "x", "y" or both; `marks` are
-    labelled places on the x axis.
+    `units` are "bytes", "seconds", "share", "doublings" or None; `log` holds "x", "y" or both;
+    `marks` are labelled places on the x axis.
     """
+    ceiling = _ceiling(link, peak)
     figure = new_figure(3.9)
     axes = figure.add_subplot()
     uses: Counter[str] = Counter()
@@ -118,11 +149,11 @@ def curves(
         axes.plot(list(points), list(points.values()), label=label, **style)
     axes.set_xscale("log" if "x" in log else "linear")
     axes.set_yscale("log" if "y" in log else "linear")
-    if link:
-        axes.axhline(link.gbps, color=NEUTRAL, linestyle="--", linewidth=1)
+    if ceiling:
+        axes.axhline(ceiling.gbps, color=NEUTRAL, linestyle="--", linewidth=1)
         axes.annotate(
-            _link_label(link),
-            (0.01, link.gbps),
+            ceiling.label,
+            (0.01, ceiling.gbps),
             (0, 3),
             ("axes fraction", "data"),
             "offset points",
@@ -156,13 +187,13 @@ def curves(
 
 @picture
 def images(pictures: Mapping[str, np.ndarray]) -> Figure:
-    """Images side by side, each under its title."""
+    """Images side by side, each under its title. One without colour channels is from 0 to 1."""
     height, width = next(iter(pictures.values())).shape[:2]
     figure = new_figure(0.4 + 6.8 / len(pictures) * height / width)
     for axes, (title, pixels) in zip(
         figure.subplots(1, len(pictures), squeeze=False)[0], pictures.items(), strict=True
     ):
-        axes.imshow(pixels, interpolation="nearest")
+        axes.imshow(pixels, interpolation="nearest", cmap="YlGnBu_r", vmin=0, vmax=1)
         axes.set_title(title)
         axes.set_axis_off()
     return figure

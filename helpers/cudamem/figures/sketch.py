@@ -3,7 +3,7 @@
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
+from matplotlib.patches import FancyArrowPatch, FancyBboxPatch, Rectangle
 
 from cudamem.figures.style import INK, NEUTRAL, WIDTH, tint
 
@@ -32,6 +32,17 @@ class Sketch:
         self._axes.add_patch(
             FancyBboxPatch(corner, *size, boxstyle="round,pad=0,rounding_size=0.9", **style)
         )
+
+    def cell(self, corner: Point, size: Point, words: str = "", colour: str | None = None) -> None:
+        """A small square-cornered box, for rows and grids of them. Without a colour it is empty."""
+        face = tint(colour, 0.5) if colour else "white"
+        self._axes.add_patch(
+            Rectangle(corner, *size, facecolor=face, edgecolor=NEUTRAL, linewidth=0.6)
+        )
+        self.text((corner[0] + size[0] / 2, corner[1] + size[1] / 2 + 0.1), words, size=9)
+
+    def line(self, start: Point, end: Point, width: float = 0.8) -> None:
+        self._axes.plot(*zip(start, end, strict=True), color=INK, linewidth=width)
 
     def box(self, corner: Point, size: Point, words: str = "", colour: str = NEUTRAL) -> None:
         self._rectangle(corner, size, facecolor=tint(colour), edgecolor=colour, linewidth=1.5)

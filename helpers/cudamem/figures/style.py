@@ -38,7 +38,7 @@ _COLOUR_OF_WORD = {
     "texture": TEXTURE,
     "device": DEVICE,
     "global": DEVICE,
-    "cudamem": INK,
+    "cudamem.": INK,
 }
 RC: dict[Any, Any] = {
     "font.family": "DejaVu Sans",
@@ -63,11 +63,17 @@ RC: dict[Any, Any] = {
 }
 
 
-def colour_of(label: str) -> str:
-    """The colour of the kind of memory that a label names, or grey if it names none."""
+def colour_of(label: str, otherwise: str = NEUTRAL) -> str:
+    """The colour of the kind of memory that a label names."""
     return next(
-        (colour for word, colour in _COLOUR_OF_WORD.items() if word in label.lower()), NEUTRAL
+        (colour for word, colour in _COLOUR_OF_WORD.items() if word in label.lower()), otherwise
     )
+
+
+def is_dark(colour: str) -> bool:
+    """Whether white text on it is clearer than black."""
+    red, green, blue = (channel**2.2 for channel in to_rgb(colour))
+    return bool(0.21 * red + 0.72 * green + 0.07 * blue < 0.18)
 
 
 def tint(colour: str, strength: float = 0.2) -> tuple[float, float, float]:

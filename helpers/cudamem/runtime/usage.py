@@ -1,7 +1,7 @@
 """Reads the assembler's report of where a kernel's values live."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cudamem.runtime.signature import compile_kernel
 
@@ -15,12 +15,14 @@ class Resources:
         local_bytes: local memory a thread, for spills and for arrays that are not in registers.
         shared_bytes: static shared memory a block.
         spill_bytes: bytes that its code stores to local memory for want of registers.
+        report: the assembler's own lines about it.
     """
 
     registers: int
     local_bytes: int
     shared_bytes: int
     spill_bytes: int
+    report: str = field(default="", repr=False, compare=False)
 
 
 def resources(source: str, name: str, arch: str = "sm_90") -> Resources:
@@ -40,4 +42,5 @@ def resources(source: str, name: str, arch: str = "sm_90") -> Resources:
         local_bytes=(numbers("bytes cumulative stack size") or numbers("bytes stack frame"))[0],
         shared_bytes=sum(numbers("bytes smem")),
         spill_bytes=sum(numbers("bytes spill stores")),
+        report="\n".join(line for line in report.splitlines()[1:] if "bytes" in line),
     )

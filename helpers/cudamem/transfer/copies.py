@@ -89,8 +89,9 @@ def _downloads_directly(host: np.ndarray, is_new: bool) -> bool:
         return True
     # The driver's own download is as quick as two workers, unless page faults hold it up,
     # and only a large new array is sure to be made of fresh pages.
-    workers = worker_count()
-    return workers < (8 if host.nbytes <= 128 * MiB else 2 if is_new else 3)
+    if host.nbytes <= 128 * MiB:
+        return worker_count() < 8
+    return worker_count() < (2 if is_new else 3)
 
 
 def download(array: Any, out: np.ndarray | None = None) -> np.ndarray:

@@ -1,0 +1,98 @@
+"""The kernel benchmarks: the book's beside cuBLAS, CuPy, PyTorch and cudaMemcpy, all verified."""
+
+import importlib
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from cudamem.bench import kernels
+from cudamem.bench.timing import Timing, compare
+from cudamem.bench.transfers import WrongDataError
+from cudamem.runtime.api import cudart
+from cudamem.runtime.features import why_missing
+from cudamem.runtime.installation import require_gpu
+from cudamem.transfer.copies import download, upload
+
+BOOK = "the book's kernel"
+GEAM = "cuBLAS geam"
+CUPY_TRANSPOSE = "cupy.copyto(out, a.T)"
+MEMCPY = "cudaMemcpy"
+TORCH_TRIAD = "torch.add(alpha=)"
+CUPY_SUM = "cupy.sum"
+_SCALE = 2  # A power of two, so that fusing the multiply and the add changes no bit.
+
+Contenders = dict[str, Callable[[], Any]]
+
+
+def _transposes(a: Any, out: Any) -> Contenders:
+    cupy = require_gpu()
+
+    def with_cupy() -> Any:
+        cupy.copyto(out, a.T)
+        return out
+
+    contenders: Contenders = {BOOK: lambda: kernels.transpose(a, out), CUPY_TRANSPOSE: with_cupy}
+    try:
+        cublas = importlib.import_module("cupy.cublas")
+        cupy.cuda.device.get_cublas_handle()
+    except (ImportError, RuntimeError):  # The book itself installs no cuBLAS.
+        return contenders
+    # cuBLAS counts columns first, so it is given each matrix's Fortran-ordered view.
+    return contenders | {GEAM: lambda: cublas.geam("T", "N", 1, a.T, 0, out.T, out=out.T).T}
+
+
+def _copies(a: Any, out: Any) -> Contenders:
+    def memcpy() -> Any:
+        kind = cudart.cudaMemcpyKind.cudaMemcpyDeviceToDevice
+        cudart.cudaMemcpy(out.data.ptr, a.data.ptr, a.nbytes, kind)
+        return out
+
+    return {BOOK: lambda: kernels.copy(a, out), MEMCPY: memcpy}
+
+
+def _triads(a: Any, b: Any, out: Any) -> Contenders:
+    contenders: Contenders = {BOOK: lambda: kernels.triad(a, b, _SCALE, out)}
+    if why_missing("torch"):
+        return contenders
+    torch = importlib.import_module("torch")
+    first, second, result = map(torch.from_dlpack, (a, b, out))
+    return contenders | {TORCH_TRIAD: lambda: torch.add(first, second, alpha=_SCALE, out=result)}
+
+
+def race(contenders: Contenders, expected: Any, rtol: float = 0) -> dict[str, Timing]:
+    """Verify each, spoiling its result so that the next cannot pass on it, then time them."""
+    cupy = require_gpu()
+    for name, function in contenders.items():
+        result = cupy.asarray(function())
+        if rtol:
+            is_right = math.isclose(float(result), expected, rel_tol=rtol)
+        else:
+            is_right = np.array_equal(download(result), expected)
+        if not is_right:
+            raise WrongDataError(f"{name} gave a wrong result")
+        result.fill(np.nan)
+    return compare(contenders, repeat=31, clock="device", cold=True)
+
+
+def _transposed(matrix: np.ndarray) -> np.ndarray:
+    """In strips, since NumPy's own transposing copy misses the CPU's caches."""
+    result = np.empty_like(matrix)
+    for top in range(0, len(matrix), 64):
+        result[:, top : top + 64] = matrix[top : top + 64].T
+    return result
+
+
+def race_all(nbytes: int) -> Iterator[tuple[str, int, dict[str, Timing]]]:
+    """Yield each operation, the bytes that it reads and writes, and its contenders' times."""
+    side = math.isqrt(nbytes // 4)
+    host = np.random.default_rng(0).random((side, side), dtype=np.float32)
+    flipped = _transposed(host)
+    a, b = upload(host), upload(flipped)
+    out = require_gpu().full_like(a, np.nan)
+    yield "transpose", 2 * a.nbytes, race(_transposes(a, out), flipped)
+    yield "copy", 2 * a.nbytes, race(_copies(a, out), host)
+    yield "triad", 3 * a.nbytes, race(_triads(a, b, out), host + _SCALE * flipped)
+    sums = {BOOK: lambda: kernels.add_up(a), CUPY_SUM: a.sum}
+    yield "reduction", a.nbytes, race(sums, host.sum(dtype=np.float64), rtol=1e-6)
