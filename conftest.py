@@ -30,7 +30,8 @@ def _reason_to_skip(item: pytest.Item) -> str | None:
         return f"needs a GPU: {reason.partition('. ')[0]}"
     if (cell or item.get_closest_marker("nvrtc")) and (reason := _why_no_compiler()):
         return reason
-    features = chapters.features_needed(cell) if cell else []
+    marked = [marker.args[0] for marker in item.iter_markers("needs")]
+    features = chapters.features_needed(cell) if cell else marked
     return next(filter(None, map(why_missing, features)), None)
 
 

@@ -28,6 +28,8 @@ def test_importing_loads_neither_cuda_nor_matplotlib():
     [
         "upload([1.0])",
         "pinned_empty(4)",
+        "managed_empty(4)",
+        "GrowableArray('f4')",
         "where(4096)",
         "cudart.cudaMalloc(4)",
         "driver.cuInit(0)",

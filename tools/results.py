@@ -48,6 +48,7 @@ def refreshed(page: Path) -> str:
         "headline": _headline(report),
         "speeds": tables.as_markdown(tables.speed_table(report)),
         "kernels": tables.as_markdown(tables.kernel_table(report)),
+        "owners": tables.as_markdown(tables.owner_table(report)),
         "targets": tables.as_markdown(tables.target_table(report)),
         "chapters": _chapter_costs(),
     }

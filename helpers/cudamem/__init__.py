@@ -6,6 +6,8 @@ The names in `__all__` are the public interface. Importing it touches no GPU and
 from cudamem import model
 from cudamem.bench.timeline import Timeline
 from cudamem.bench.timing import Timing, compare, measure
+from cudamem.memory.growable import GrowableArray
+from cudamem.memory.managed import ManagedArray, managed_empty
 from cudamem.memory.pinned import pinned_bytes, pinned_empty
 from cudamem.notebook import needs, start
 from cudamem.runtime.api import cudart, driver
@@ -15,6 +17,8 @@ from cudamem.runtime.errors import CompileError, CudaError, SetupError
 from cudamem.runtime.kernel import Kernel, delay
 from cudamem.runtime.pointers import where
 from cudamem.runtime.usage import resources
+from cudamem.structs.deep_copy import upload_structs
+from cudamem.structs.layout import struct_dtype
 from cudamem.transfer.copies import download, upload
 from cudamem.transfer.lanes import release_staging
 from cudamem.transfer.streaming import stream_map
@@ -26,8 +30,10 @@ __all__ = [
     "CompileError",
     "CudaError",
     "GiB",
+    "GrowableArray",
     "Kernel",
     "KiB",
+    "ManagedArray",
     "MiB",
     "SetupError",
     "Timeline",
@@ -38,6 +44,7 @@ __all__ = [
     "device_info",
     "download",
     "driver",
+    "managed_empty",
     "measure",
     "model",
     "needs",
@@ -48,6 +55,8 @@ __all__ = [
     "run_in_child",
     "start",
     "stream_map",
+    "struct_dtype",
     "upload",
+    "upload_structs",
     "where",
 ]

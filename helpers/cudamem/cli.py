@@ -27,8 +27,8 @@ def _bench(options: argparse.Namespace) -> int:
         print(json.dumps(report, indent=1))
     else:
         print(tables.describe_machine(report), end="\n\n")
-        print(tables.as_markdown(tables.speed_table(report)), end="\n\n")
-        print(tables.as_markdown(tables.kernel_table(report)), end="\n\n")
+        for table in (tables.speed_table, tables.kernel_table, tables.owner_table):
+            print(tables.as_markdown(table(report)), end="\n\n")
         print("The targets are set for 1 GiB on a 16-core host with an H100 or H200.\n")
         print(tables.as_markdown(tables.target_table(report)))
     if plot := options.plot or (None if options.json else Path("cudamem-bench.png")):
@@ -66,7 +66,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     doctor.set_defaults(run=_doctor)
     bench = commands.add_parser(
-        "bench", help="time cudamem's copies and the book's kernels beside their peers"
+        "bench", help="time the library and the book's kernels beside their peers"
     )
     bench.add_argument(
         "--json", action="store_true", help="print every measurement as JSON instead of the tables"

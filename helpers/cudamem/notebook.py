@@ -17,7 +17,9 @@ def start() -> None:
 def needs(feature: str) -> bool:
     """Return whether this machine has a feature, and print a one-line notice if it does not.
 
-    The features are "host-register", "two-copy-engines", "discrete", "integrated" and "torch".
+    The features are "host-register", "two-copy-engines", "discrete", "integrated", "peers",
+    "concurrent-managed", "pageable-access", "virtual-memory", "compression", "file-descriptors",
+    "linux", "nvcc" and "torch".
     """
     if reason := why_missing(feature):
         print(f"Not run: this cell {reason}.")

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from cudamem import GiB, KiB, MiB
-from cudamem.bench import on_device, tables, transfers
+from cudamem import GiB, GrowableArray, KiB, MiB
+from cudamem.bench import on_device, owners, tables, transfers
 from cudamem.bench.targets import judge
 from cudamem.bench.transfers import CUPY, LINK, OURS
 
@@ -62,6 +62,45 @@ def test_a_kernel_is_judged_against_the_peers_that_ran(ours, verdicts):
     met = {each["what"]: each["met"] for each in judge(report_with() | {"kernels": rows})}
     assert [met["the book's copy"], met["the book's reduction"]] == verdicts
     assert met["the book's triad"] is None
+
+
+@pytest.mark.parametrize(
+    ("times", "growth", "leak", "missed"),
+    [
+        ({}, {}, {}, []),
+        ({owners.CONCATENATE: 49}, {}, {}, ["50× cupy.concatenate"]),
+        ({owners.APPEND_TO_SMALL: 0.7}, {}, {}, ["at most 25% slower than on a short array"]),
+        ({owners.PREFETCH: 1.2}, {}, {}, ["85% of the link"]),
+        ({}, {"same_address": False}, {}, ["never changes"]),
+        ({}, {"spare": 1.01}, {}, ["at most 64 MiB or an eighth"]),
+        ({}, {}, {"survivors": 1}, ["no leak in 10 rounds"]),
+        ({}, {}, {"device_bytes": 2 * MiB}, ["no leak in 10 rounds"]),
+    ],
+)
+def test_an_owners_miss_is_reported(times, growth, leak, missed):
+    ones = dict.fromkeys((owners.APPEND, owners.APPEND_TO_SMALL, owners.PREFETCH, LINK), 1)
+    times = ones | {owners.CONCATENATE: 50, owners.REALLOCATE: 10} | times
+    found = {
+        "timings": [{"contender": name, "seconds": each} for name, each in times.items()],
+        "growth": {"spare": 0, "same_address": True} | growth,
+        "leaks": {"it": {"rounds": 10, "survivors": 0, "device_bytes": 0, "host_bytes": 0} | leak},
+    }
+    verdicts = judge(report_with() | {"owners": found})
+    assert [each["target"] for each in verdicts if each["met"] is False] == missed
+
+
+@pytest.mark.gpu
+def test_the_leak_check_sees_an_owner_that_is_kept():
+    kept = []
+
+    def leaky():
+        kept.append(GrowableArray("u1"))
+        kept[-1].append([1])
+        return kept[-1].array.data.ptr
+
+    found = owners.count_leaks(leaky, rounds=3)
+    assert found["survivors"] == 3
+    assert found["device_bytes"] > 0
 
 
 @pytest.mark.gpu

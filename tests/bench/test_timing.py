@@ -71,3 +71,10 @@ def test_each_cold_run_follows_an_eviction(monkeypatch, cold):
     result = cudamem.measure(lambda: calls.append("run"), repeat=2, warmup=1, cold=cold)
     assert calls == ["evict", "run"][not cold :] * 3
     assert len(result.samples) == 2
+
+
+@pytest.mark.gpu
+def test_before_is_called_ahead_of_every_run():
+    calls = []
+    cudamem.measure(lambda: calls.append("run"), repeat=1, before=lambda: calls.append("before"))
+    assert calls == ["before", "run"] * 2

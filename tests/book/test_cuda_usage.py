@@ -16,11 +16,13 @@ MODULES = {"cudart": "runtime", "runtime": "runtime", "driver": "driver"}
 
 
 def kernels():
+    """Whole programs, with host code, are left to the cells that build them with nvcc."""
     for name, tree, metadata in parsed_sources():
         for node in ast.walk(tree):
-            if isinstance(node, ast.Constant) and re.search(r"__global__\s+void", str(node.value)):
+            text = str(node.value) if isinstance(node, ast.Constant) else ""
+            if re.search(r"__global__\s+void", text) and "int main(" not in text:
                 for arch in {metadata.get("oldest_arch", OLDEST_ARCH), "sm_90"}:
-                    yield pytest.param(node.value, arch, id=f"{name}-{arch}")
+                    yield pytest.param(text, arch, id=f"{name}-{arch}")
 
 
 @pytest.mark.parametrize(("source", "arch"), sorted(kernels(), key=lambda case: case.id))

@@ -109,3 +109,16 @@ def test_a_child_that_overruns_is_stopped():
 def test_a_lambda_cannot_go_to_a_child():
     with pytest.raises(TypeError, match="made with def"):
         cudamem.run_in_child(lambda: None)
+
+
+def test_a_child_gets_its_arguments_as_data_and_its_descriptors(tmp_path):
+    def read(descriptor, words):
+        import os
+
+        print(words, os.read(descriptor, 5))
+
+    (tmp_path / "file").write_bytes(b"hello")
+    words = "'); print('no\\"
+    with (tmp_path / "file").open("rb") as file:
+        output = cudamem.run_in_child(read, args=(file.fileno(), words), pass_fds=[file.fileno()])
+    assert output == f"{words} b'hello'\n"

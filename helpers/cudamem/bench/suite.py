@@ -10,7 +10,7 @@ from typing import Any
 import psutil
 from tqdm import tqdm
 
-from cudamem.bench import on_device, transfers
+from cudamem.bench import on_device, owners, transfers
 from cudamem.bench.targets import judge
 from cudamem.bench.timing import Timing
 from cudamem.bench.transfers import OPERATIONS, Arrays
@@ -18,6 +18,7 @@ from cudamem.memory.pinned import pinned_bytes
 from cudamem.runtime import host
 from cudamem.runtime.api import cudart
 from cudamem.runtime.device import device_info, library_versions
+from cudamem.runtime.features import why_missing
 from cudamem.runtime.installation import require_gpu
 from cudamem.transfer.lanes import release_staging
 from cudamem.units import GiB, KiB, MiB, format_bytes
@@ -114,6 +115,22 @@ def _memory_use(source: Any) -> dict[str, Any]:
     return {"stream_map": on_device, "staging_bytes": held, "after_release_bytes": pinned_bytes()}
 
 
+def _owners(size: int) -> dict[str, Any]:
+    require_gpu().get_default_memory_pool().free_all_blocks()
+    free = cudart.cudaMemGetInfo()[0]
+    rows, growth = [], None
+    if not why_missing("virtual-memory"):
+        # The array, its plain twin and a rival's new copy are alive at once.
+        nbytes = 4 * size if 16 * size <= free else size
+        timings, growth = owners.race_growth(nbytes)
+        rows += _rows("owners", f"grow {format_bytes(nbytes)} by a 64th", nbytes, timings)
+    if not why_missing("concurrent-managed"):
+        nbytes = min(size, 256 * MiB)
+        timings = owners.race_prefetch(nbytes)
+        rows += _rows("owners", f"move {format_bytes(nbytes)} to the GPU", nbytes, timings)
+    return {"timings": rows, "growth": growth, "leaks": owners.leaks()}
+
+
 def run_suite(nbytes: int | None = None) -> dict[str, Any]:
     require_gpu()
     size = choose_size(nbytes)
@@ -121,7 +138,7 @@ def run_suite(nbytes: int | None = None) -> dict[str, Any]:
     # Just past the sizes where staging and streaming begin, and so pay least.
     sizes = sorted({*sizes, *(extra for extra in (20 * MiB, 40 * MiB) if extra < size)})
     few_cores = hasattr(os, "sched_setaffinity")
-    steps = len(OPERATIONS) + len(sizes) + (len(sizes) + 1) * (1 + few_cores) + 2
+    steps = len(OPERATIONS) + len(sizes) + (len(sizes) + 1) * (1 + few_cores) + 3
     with tqdm(total=steps, desc="making data", leave=False, disable=None, unit="step") as progress:
         pageable, pinned = Arrays.make(size), Arrays.make(size, pinned=True)
         rows = _headline(pageable, pinned, progress)
@@ -141,6 +158,9 @@ def run_suite(nbytes: int | None = None) -> dict[str, Any]:
             for row in _rows("on the device", operation, moved, timings)
         ]
         progress.update()
+        progress.set_description("growing, prefetching and leaks")
+        owner_findings = _owners(size)
+        progress.update()
     info = device_info()
     link = info.link and asdict(info.link) | {"name": str(info.link), "gbps": info.link.gbps}
     report = {
@@ -152,5 +172,6 @@ def run_suite(nbytes: int | None = None) -> dict[str, Any]:
         "timings": rows,
         "memory": memory,
         "kernels": kernel_rows,
+        "owners": owner_findings,
     }
     return report | {"targets": judge(report)}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cudamem.units import format_bytes
+from cudamem.units import format_bytes, format_seconds
 
 Table = list[list[str]]
 
@@ -40,6 +40,14 @@ def speed_table(report: dict[str, Any]) -> Table:
 def kernel_table(report: dict[str, Any]) -> Table:
     title = f"{format_bytes(report['bytes'])} on the device"
     return _rate_table(title, report.get("kernels", []), digits=0)
+
+
+def owner_table(report: dict[str, Any]) -> Table:
+    table = [["Task", "Call", "Time", "Middle half"]]
+    for row in report.get("owners", {}).get("timings", []):
+        time, low, high = map(format_seconds, (row["seconds"], *row["quartiles"]))
+        table.append([row["operation"], row["contender"], time, f"{low} to {high}"])
+    return table
 
 
 def target_table(report: dict[str, Any]) -> Table:

@@ -1,12 +1,10 @@
 """Holds a report's figures against the library's targets."""
 
-from typing import Any
-
 from cudamem.bench import on_device
+from cudamem.bench.owner_targets import judge_owners
 from cudamem.bench.transfers import CUPY, LINK, OURS, TORCH_PINNED
+from cudamem.bench.verdicts import Report, Verdict, verdict
 from cudamem.units import MiB, format_bytes, format_seconds
-
-Report = dict[str, Any]
 
 # The operation, the rival, and the least ratio of our speed to theirs.
 _SPEED_TARGETS = (
@@ -28,10 +26,6 @@ _ALLOWED_SHARE, _ALLOWED_SECONDS = 0.10, 10e-6
 _MOST_STAGING = 256 * MiB
 
 
-def _verdict(what: str, target: str, measured: str, met: bool | None) -> dict[str, Any]:
-    return {"what": what, "target": target, "measured": measured, "met": met}
-
-
 def _seconds(report: Report, case: str) -> dict[tuple[str, str, int], float]:
     return {
         (row["operation"], row["contender"], row["bytes"]): row["seconds"]
@@ -40,13 +34,13 @@ def _seconds(report: Report, case: str) -> dict[tuple[str, str, int], float]:
     }
 
 
-def _speed(report: Report, operation: str, rival: str, least: float) -> dict[str, Any]:
+def _speed(report: Report, operation: str, rival: str, least: float) -> Verdict:
     seconds, size = _seconds(report, "headline"), report["bytes"]
     target = f"{least:.0%} of the link" if rival == LINK else f"{least:g}× {rival}"
     if (operation, rival, size) not in seconds:
-        return _verdict(OURS[operation], target, "not installed", None)
+        return verdict(OURS[operation], target, "not installed", None)
     ratio = seconds[operation, rival, size] / seconds[operation, OURS[operation], size]
-    return _verdict(
+    return verdict(
         OURS[operation],
         target,
         f"{ratio:.1%}" if rival == LINK else f"{ratio:.2f}×",
@@ -54,7 +48,7 @@ def _speed(report: Report, operation: str, rival: str, least: float) -> dict[str
     )
 
 
-def _kernel_speed(report: Report, operation: str, rival: str, least: float) -> dict[str, Any]:
+def _kernel_speed(report: Report, operation: str, rival: str, least: float) -> Verdict:
     seconds = {
         row["contender"]: row["seconds"]
         for row in report["kernels"]
@@ -63,12 +57,12 @@ def _kernel_speed(report: Report, operation: str, rival: str, least: float) -> d
     what = f"the book's {operation}"
     target = f"{least:.0%} of {rival}" if least <= 1 else f"{least:g}× {rival}"
     if rival not in seconds:
-        return _verdict(what, target, "not installed", None)
+        return verdict(what, target, "not installed", None)
     ratio = seconds[rival] / seconds[on_device.BOOK]
-    return _verdict(what, target, f"{ratio:.1%}" if least <= 1 else f"{ratio:.2f}×", ratio >= least)
+    return verdict(what, target, f"{ratio:.1%}" if least <= 1 else f"{ratio:.2f}×", ratio >= least)
 
 
-def _never_behind(report: Report, what: str, *cases: str) -> dict[str, Any]:
+def _never_behind(report: Report, what: str, *cases: str) -> Verdict:
     """Name the size and operation that come closest to the allowance, or go furthest past it."""
     seconds = {key: value for case in cases for key, value in _seconds(report, case).items()}
     target = "at most 10% or 10 µs behind CuPy"
@@ -80,15 +74,15 @@ def _never_behind(report: Report, what: str, *cases: str) -> dict[str, Any]:
                 (gap / max(_ALLOWED_SHARE * theirs, _ALLOWED_SECONDS), gap, theirs, operation, size)
             )
     if not gaps:
-        return _verdict(what, target, "not measured", None)
+        return verdict(what, target, "not measured", None)
     used, gap, theirs, operation, size = max(gaps)
     side = "behind" if gap > 0 else "ahead"
     by = f"{format_seconds(abs(gap))} ({abs(gap) / theirs:.0%})"
     measured = f"worst: {by} {side}, {operation} {format_bytes(size)}"
-    return _verdict(what, target, measured, used <= 1)
+    return verdict(what, target, measured, used <= 1)
 
 
-def _memory(report: Report) -> list[dict[str, Any]]:
+def _memory(report: Report) -> list[Verdict]:
     memory = report["memory"]
     small, large = memory["stream_map"]
     held, left = memory["staging_bytes"], memory["after_release_bytes"]
@@ -103,10 +97,10 @@ def _memory(report: Report) -> list[dict[str, Any]]:
         else None
     )
     return [
-        _verdict(
+        verdict(
             "stream_map's device memory", "does not grow with the input", ", ".join(uses), is_flat
         ),
-        _verdict(
+        verdict(
             "pinned staging memory",
             f"at most {format_bytes(_MOST_STAGING)}, and releasable",
             f"{format_bytes(held)}, then {format_bytes(left)}",
@@ -115,8 +109,8 @@ def _memory(report: Report) -> list[dict[str, Any]]:
     ]
 
 
-def judge(report: Report) -> list[dict[str, Any]]:
-    """One verdict a target. `met` is None for a target that this run could not test."""
+def judge(report: Report) -> list[Verdict]:
+    """One verdict a target."""
     return [
         *(_speed(report, *target) for target in _SPEED_TARGETS),
         _never_behind(report, "any size from 1 KiB", "pageable", "headline"),
@@ -124,4 +118,5 @@ def judge(report: Report) -> list[dict[str, Any]]:
         _never_behind(report, "two cores", "two cores"),
         *_memory(report),
         *(_kernel_speed(report, *target) for target in _KERNEL_TARGETS if "kernels" in report),
+        *judge_owners(report),
     ]

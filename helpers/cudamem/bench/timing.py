@@ -76,6 +76,7 @@ def compare(
     warmup: int = 1,
     clock: Clock = "host",
     cold: bool = False,
+    before: Callable[[], object] | None = None,
 ) -> dict[Key, Timing]:
     """Time several functions as `measure` does, taking turns so that drift hits them alike."""
     clocks = {"host": _on_host_clock, "device": _on_device_clock}
@@ -96,8 +97,8 @@ def compare(
     for round_number in range(warmup + repeat):
         # Each leaves the caches in its own state, so none should always follow the same one.
         for key, function in turns[::-1] if round_number % 2 else turns:
-            if evict:
-                evict()
+            for prepare in filter(None, (before, evict)):
+                prepare()
             samples[key].append(clocks[clock](function))
     return {key: Timing(tuple(seconds[warmup:])) for key, seconds in samples.items()}
 
@@ -109,6 +110,7 @@ def measure(
     warmup: int = 1,
     clock: Clock = "host",
     cold: bool = False,
+    before: Callable[[], object] | None = None,
 ) -> Timing:
     """Time `function`, `repeat` times after `warmup` runs that do not count.
 
@@ -118,5 +120,8 @@ def measure(
 
     With `cold`, other data is read through the L2 cache before each run, outside the time, so that
     no run profits from what the last one left there. That takes memory of three times its size.
+    `before` is called ahead of each run, also outside the time, to put things back as they were.
     """
-    return compare({0: function}, repeat=repeat, warmup=warmup, clock=clock, cold=cold)[0]
+    return compare(
+        {0: function}, repeat=repeat, warmup=warmup, clock=clock, cold=cold, before=before
+    )[0]

@@ -3,6 +3,15 @@
 They serve the chapters and change with them: this is not part of the stable interface.
 """
 
+from cudamem.figures.address_space import (
+    address_map,
+    advice,
+    flattened,
+    page_fault,
+    shallow_and_deep,
+    struct_layouts,
+    three_ways,
+)
 from cudamem.figures.explorers import bank_explorer, occupancy_explorer, sector_explorer
 from cudamem.figures.inside_gpu import (
     bank_layouts,
@@ -16,6 +25,7 @@ from cudamem.figures.inside_gpu import (
     threads,
     tile_turn,
 )
+from cudamem.figures.mappings import mapping, page_table, remap_or_share
 from cudamem.figures.moving_data import (
     copy_kinds,
     engines,
@@ -29,6 +39,8 @@ from cudamem.figures.plots import bars, curves, images
 from cudamem.figures.timelines import timelines
 
 __all__ = [
+    "address_map",
+    "advice",
     "bank_explorer",
     "bank_layouts",
     "bars",
@@ -38,18 +50,26 @@ __all__ = [
     "copy_kinds",
     "curves",
     "engines",
+    "flattened",
     "halving",
     "host_and_device",
     "images",
     "integrated_gpu",
     "load_paths",
+    "mapping",
     "occupancy_explorer",
+    "page_fault",
+    "page_table",
     "paging",
     "registers_and_local",
+    "remap_or_share",
     "sector_explorer",
+    "shallow_and_deep",
     "staging",
+    "struct_layouts",
     "texture_layout",
     "threads",
+    "three_ways",
     "tile_turn",
     "timelines",
     "zero_copy",

@@ -135,7 +135,7 @@ def curves(
     axes = figure.add_subplot()
     uses: Counter[str] = Counter()
     for label, points in series.items():
-        colour = colour_of(label)
+        colour = INK if label.startswith("model") else colour_of(label)
         line, marker = (("-", "o"), ("--", "s"), (":", "^"))[uses[colour] % 3]
         uses[colour] += 1
         style: dict[str, Any] = {
@@ -145,7 +145,7 @@ def curves(
             "markersize": 4.5,
         }
         if label.startswith("model"):
-            style = {"color": INK, "linewidth": 1}
+            style = {"color": INK, "linewidth": 1, "linestyle": line}
         axes.plot(list(points), list(points.values()), label=label, **style)
     axes.set_xscale("log" if "x" in log else "linear")
     axes.set_yscale("log" if "y" in log else "linear")

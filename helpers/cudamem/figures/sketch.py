@@ -17,7 +17,13 @@ class Sketch:
         self._axes.set_axis_off()
 
     def text(
-        self, at: Point, words: str, align: str = "center", bold: bool = False, size: float = 10.5
+        self,
+        at: Point,
+        words: str,
+        align: str = "center",
+        bold: bool = False,
+        size: float = 10.5,
+        family: str = "DejaVu Sans",
     ) -> None:
         self._axes.text(
             *at,
@@ -25,6 +31,7 @@ class Sketch:
             ha=align,
             va="center",
             fontsize=size,
+            fontfamily=family,
             fontweight="bold" if bold else "normal",
         )
 

@@ -21,12 +21,14 @@ LOCAL = "#D55E00"
 REGISTERS = "#882255"
 CONSTANT = "#997700"
 TEXTURE = "#332288"
+MANAGED = "#AA4499"
 INK = "#22262B"
 NEUTRAL = "#6B7480"
 WIDTH = 7.0
 DPI = 160
 
 _COLOUR_OF_WORD = {
+    "managed": MANAGED,
     "zero-copy": ZERO_COPY,
     "pageable": PAGEABLE,
     "pinned": PINNED,

@@ -1,8 +1,28 @@
-"""Which dtypes a GPU can hold."""
+"""Which dtypes and shapes a GPU array can have."""
 
+import operator
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
+
+
+def checked_shape(shape: Any, name: str = "shape") -> tuple[int, ...]:
+    try:
+        sizes = tuple(operator.index(size) for size in (shape if np.iterable(shape) else [shape]))
+    except TypeError:
+        raise TypeError(f"{name} must be an integer or a sequence of them, not {shape!r}") from None
+    if any(size < 0 for size in sizes):
+        raise ValueError(f"{name} {sizes} has a negative size")
+    return sizes
+
+
+def native_layout(shape: Any, dtype: Any, name: str = "shape") -> tuple[tuple[int, ...], np.dtype]:
+    """The shape and dtype of an array that both sides will read as it lies."""
+    dtype = np.dtype(dtype)
+    if device_dtype(dtype.base) != dtype.base:
+        raise TypeError(f"dtype {dtype} is not in the GPU's byte order")
+    return checked_shape(shape, name) + dtype.shape, dtype.base
 
 
 @lru_cache(maxsize=256)

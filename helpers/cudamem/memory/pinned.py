@@ -1,18 +1,18 @@
 """NumPy arrays that own page-locked memory."""
 
 import math
-import operator
-import weakref
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cudamem.memory.dtypes import device_dtype
+from cudamem.memory.dtypes import checked_shape, device_dtype
+from cudamem.memory.views import host_view
 from cudamem.runtime import host
 from cudamem.runtime.api import cudart
 from cudamem.runtime.errors import OUT_OF_MEMORY, CudaError
 from cudamem.runtime.installation import require_gpu
+from cudamem.runtime.lifetime import release_with
 from cudamem.units import format_bytes
 
 # Pinning the last of the host's memory does not fail: it gets some process killed.
@@ -20,32 +20,21 @@ _LARGEST_SHARE_OF_AVAILABLE = 0.9
 _live_sizes: dict[int, int] = {}
 
 
-def _free(address: int, device: int) -> None:
+def _free(address: int) -> None:
     del _live_sizes[address]
-    try:
-        with require_gpu().cuda.Device(device):
-            cudart.cudaDeviceSynchronize()  # A queued copy or kernel may still use the memory.
-            cudart.cudaFreeHost(address)
-    except CudaError as error:
-        if not error.sticky:  # After a sticky error, only the end of the process frees anything.
-            raise
+    cudart.cudaFreeHost(address)
 
 
 class _PinnedBlock:
-    """One allocation. It is the base of every view, so it goes when the last of them does."""
+    """One allocation. Every view holds it, so it goes when the last of them does."""
 
     def __init__(self, nbytes: int) -> None:
         address = cudart.cudaHostAlloc(
             nbytes, cudart.cudaHostAllocPortable | cudart.cudaHostAllocMapped
         )
         _live_sizes[address] = nbytes
-        weakref.finalize(self, _free, address, cudart.cudaGetDevice()).atexit = False
-        self.__array_interface__ = {
-            "version": 3,
-            "shape": (nbytes,),
-            "typestr": "|u1",
-            "data": (address, False),
-        }
+        release_with(self, lambda: _free(address))
+        self.address = address
 
 
 def _refusal(nbytes: int, reason: str) -> MemoryError:
@@ -64,12 +53,7 @@ def pinned_empty(shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> n
     """
     dtype = np.dtype(dtype)
     device_dtype(dtype)
-    try:
-        sizes = tuple(operator.index(size) for size in (shape if np.iterable(shape) else [shape]))
-    except TypeError:
-        raise TypeError(f"shape must be an integer or a sequence of them, not {shape!r}") from None
-    if any(size < 0 for size in sizes):
-        raise ValueError(f"shape {sizes} has a negative size")
+    sizes = checked_shape(shape)
     nbytes = math.prod(sizes) * dtype.itemsize
     available = host.available_bytes()
     if nbytes > available * _LARGEST_SHARE_OF_AVAILABLE:
@@ -81,7 +65,7 @@ def pinned_empty(shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> n
         if error.code != OUT_OF_MEMORY:
             raise
         raise _refusal(nbytes, "the system's limit was reached (WSL's is low)") from error
-    return np.ndarray(sizes, dtype, buffer=np.asarray(block))
+    return host_view(block.address, sizes, dtype, block)
 
 
 def pinned_bytes() -> int:

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,18 @@ from cudamem.runtime.pointers import address_of, where
 from cudamem.runtime.signature import Parameter
 
 
-def _number(value: Any, dtype: np.dtype) -> Any:
+@cache
+def _integers(dtype: np.dtype) -> range:
+    return range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1) if dtype.kind in "iu" else range(0)
+
+
+def checked_number(value: Any, dtype: np.dtype) -> Any:
+    if type(value) is int and value in _integers(dtype):
+        return value
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
     if isinstance(value, bool | np.bool_):
-        return value
+        return bool(value)
     wanted: Any = {"f": numbers.Real, "b": bool}.get(dtype.kind, numbers.Integral)
     if not isinstance(value, wanted):
         on_gpu = hasattr(value, "__cuda_array_interface__")
@@ -24,7 +32,7 @@ def _number(value: Any, dtype: np.dtype) -> Any:
     if dtype.kind == "f":
         fits = not float(np.finfo(dtype).max) < abs(number) < np.inf
     else:
-        fits = np.iinfo(dtype).min <= number <= np.iinfo(dtype).max
+        fits = number in _integers(dtype)
     if not fits:
         raise ValueError(f"{value} is out of its range")
     return number
@@ -41,7 +49,7 @@ def _by_value(parameter: Parameter, value: Any) -> np.ndarray:
     values = [value] if parameter.components == 1 else list(np.ravel(np.array(value, object)))
     if len(values) != parameter.components:
         raise TypeError(f"got {len(values)} values")
-    return np.array([_number(each, parameter.dtype) for each in values], parameter.dtype)
+    return np.array([checked_number(each, parameter.dtype) for each in values], parameter.dtype)
 
 
 def _is_like_c(dtype: np.dtype, offset: int = 0) -> bool:
@@ -52,7 +60,7 @@ def _is_like_c(dtype: np.dtype, offset: int = 0) -> bool:
     return dtype.isnative and not dtype.hasobject and offset % dtype.alignment == 0
 
 
-def _is_packed(shape: tuple[int, ...], strides: tuple[int, ...] | None, itemsize: int) -> bool:
+def is_packed(shape: tuple[int, ...], strides: tuple[int, ...] | None, itemsize: int) -> bool:
     return (
         strides is None
         or 0 in shape
@@ -75,18 +83,20 @@ def _holds(parameter: Parameter, dtype: np.dtype) -> bool:
             return dtype == parameter.dtype
 
 
-def _check_layout(parameter: Parameter, array: Any) -> None:
-    on_host = isinstance(array, np.ndarray)
-    interface = array.__array_interface__ if on_host else array.__cuda_array_interface__
+def dtype_of(array: Any, interface: dict[str, Any]) -> np.dtype:
+    """An interface's own description loses a record's fields."""
     dtype = getattr(array, "dtype", None)
-    if not isinstance(dtype, np.dtype):
-        dtype = np.dtype(interface["typestr"])
+    return dtype if isinstance(dtype, np.dtype) else np.dtype(interface["typestr"])
+
+
+def _check_layout(parameter: Parameter, array: Any, interface: dict[str, Any]) -> None:
+    dtype = dtype_of(array, interface)
     if not _holds(parameter, dtype):
         raise TypeError(
             f"got an array of {dtype}. Convert its values with .astype(), "
             "or reinterpret its bytes with .view()"
         )
-    if not _is_packed(interface["shape"], interface.get("strides"), dtype.itemsize):
+    if not is_packed(interface["shape"], interface.get("strides"), dtype.itemsize):
         raise ValueError(
             "got a strided or transposed array, which the kernel would read as if it were "
             "packed in C order. Pass ascontiguousarray() of it"
@@ -98,16 +108,20 @@ def _check_layout(parameter: Parameter, array: Any) -> None:
 def _by_address(parameter: Parameter, value: Any, device: int | None) -> int:
     if value is None:
         return 0
-    if isinstance(value, np.ndarray) or hasattr(value, "__cuda_array_interface__"):
-        _check_layout(parameter, value)
-        if 0 in getattr(value, "shape", ()):
+    on_host = isinstance(value, np.ndarray)
+    # An interface is built anew each time that it is asked for, so ask once.
+    if interface := getattr(
+        value, "__array_interface__" if on_host else "__cuda_array_interface__", None
+    ):
+        _check_layout(parameter, value, interface)
+        if 0 in interface["shape"]:
             return 0
-    address = address_of(value)
+    address = int(interface["data"][0]) if interface else address_of(value)
     if address % parameter.alignment:
         raise ValueError(f"address {address:#x} is not a multiple of {parameter.alignment}")
     location = where(address)
     if location.device_address is None:
-        if not isinstance(value, np.ndarray):
+        if not on_host:
             raise TypeError(
                 f"{address:#x} is not an address in memory that CUDA allocated or registered"
             )
@@ -115,7 +129,7 @@ def _by_address(parameter: Parameter, value: Any, device: int | None) -> int:
             "got an array in pageable host memory. Copy it with cudamem.upload(), "
             "or allocate it with cudamem.pinned_empty()"
         )
-    if isinstance(value, np.ndarray) and address + value.nbytes > location.allocation.stop:
+    if on_host and address + value.nbytes > location.allocation.stop:
         raise ValueError("only part of this host array is pinned")
     if location.kind == "device" and location.device != device:
         raise ValueError(f"its memory is on GPU {location.device}, and GPU {device} is current")

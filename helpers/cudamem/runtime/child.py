@@ -1,15 +1,23 @@
 """Runs code that may wreck its CUDA context somewhere else."""
 
 import inspect
+import pickle
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 
-def run_in_child(function: Callable[[], object], timeout: float = 60) -> str:
-    """Run `function` in a fresh Python process and return what it printed.
+def run_in_child(
+    function: Callable[..., object],
+    timeout: float = 60,
+    *,
+    args: Sequence[object] = (),
+    pass_fds: Sequence[int] = (),
+) -> str:
+    """Run `function(*args)` in a fresh Python process and return what it printed.
 
-    Only the function's source travels, so it must do its own imports and use no globals.
+    Only the function's source and the pickled `args` travel, so it must do its own imports and
+    use no globals. The file descriptors in `pass_fds` stay open there, under the same numbers.
     Raises ChildProcessError if it fails, and TimeoutError, after killing it, if it overruns.
     """
     if not inspect.isfunction(function) or not function.__name__.isidentifier():
@@ -19,15 +27,17 @@ def run_in_child(function: Callable[[], object], timeout: float = 60) -> str:
     if source[0].isspace():  # Removing the indent would change, or trip on, its multi-line strings.
         source = f"if True:\n{source}"
     search_path = [str(entry) for entry in sys.path]
-    program = f"import sys\nsys.path[:] = {search_path!r}\n{source}\n{name}()"
+    call = f"{name}(*__import__('pickle').loads({pickle.dumps(tuple(args))!r}))"
+    program = f"import sys\nsys.path[:] = {search_path!r}\n{source}\n{call}"
     try:
         child = subprocess.run(
-            [sys.executable, "-X", "utf8", "-"],
+            [sys.executable, "-X", "utf8", "-u", "-"],  # Unbuffered: a crash loses no output.
             input=program,
             capture_output=True,
             encoding="utf-8",
             errors="replace",
             timeout=timeout,
+            pass_fds=pass_fds,
             check=False,
         )
     except subprocess.TimeoutExpired:

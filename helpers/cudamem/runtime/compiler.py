@@ -69,12 +69,14 @@ def compile_cubin(
     names: Sequence[str] = (),
     preludes: Mapping[str, str] | None = None,
     verbose: bool = False,
+    debug: bool = False,
 ) -> Compiled:
     """Compile to machine code for `arch`, and find the linker's name for each of `names`.
 
     A cubin loads under any driver of the same CUDA major version; PTX from a newer NVRTC does not.
     `preludes` are headers, by name, that come before the source and leave its line numbers alone.
-    `verbose` adds the assembler's report to the log.
+    `verbose` adds the assembler's report to the log, and `debug` a description of every type
+    to the cubin.
     """
     preludes = preludes or {}
     texts, titles = (
@@ -82,7 +84,8 @@ def compile_cubin(
         [name.encode() for name in preludes],
     )
     program = _call("nvrtcCreateProgram", source.encode(), b"kernel.cu", len(titles), texts, titles)
-    options = [f"--gpu-architecture={arch}", "--std=c++17", "--generate-line-info"]
+    options = [f"--gpu-architecture={arch}", "--std=c++17"]
+    options.append("--device-debug" if debug else "--generate-line-info")
     options += [f"--pre-include={name}" for name in preludes]
     if verbose:
         options.append("--ptxas-options=--verbose")

@@ -73,6 +73,12 @@ def attribute(name: str, device: int | None = None) -> int:
     )
 
 
+def driver_attribute(name: str) -> int:
+    """Read `CU_DEVICE_ATTRIBUTE_<name>`, for the few facts that the runtime does not offer."""
+    which = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return int(driver.cuDeviceGetAttribute(which, cudart.cudaGetDevice()))
+
+
 def architecture(device: int) -> str:
     major, minor = (attribute(f"ComputeCapability{part}", device) for part in ("Major", "Minor"))
     return f"sm_{major}{minor}"

@@ -2,10 +2,13 @@
 
 import importlib
 import importlib.util
+import shutil
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cudamem.runtime.device import attribute
+from cudamem.runtime.api import cudart
+from cudamem.runtime.device import attribute, driver_attribute
 from cudamem.runtime.installation import why_no_gpu
 
 
@@ -31,6 +34,31 @@ FEATURES = {
         "a discrete GPU, with memory of its own", lambda: not attribute("Integrated")
     ),
     "integrated": Feature("an integrated GPU, such as a Jetson's", lambda: attribute("Integrated")),
+    "peers": Feature(
+        "two GPUs that can reach each other's memory",
+        lambda: cudart.cudaGetDeviceCount() > 1 and cudart.cudaDeviceCanAccessPeer(0, 1),
+    ),
+    "concurrent-managed": Feature(
+        "concurrent access to managed memory, which Windows, WSL and most Jetsons lack",
+        lambda: attribute("ConcurrentManagedAccess"),
+    ),
+    "pageable-access": Feature(
+        "a GPU that can read pageable memory, through HMM or on Grace",
+        lambda: attribute("PageableMemoryAccess"),
+    ),
+    "virtual-memory": Feature(
+        "a GPU with virtual memory management",
+        lambda: driver_attribute("VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED"),
+    ),
+    "compression": Feature(
+        "a GPU with compressible memory", lambda: driver_attribute("GENERIC_COMPRESSION_SUPPORTED")
+    ),
+    "file-descriptors": Feature(
+        "a GPU that can export memory as a file descriptor",
+        lambda: driver_attribute("HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED"),
+    ),
+    "linux": Feature("Linux", lambda: sys.platform == "linux"),
+    "nvcc": Feature("nvcc, the CUDA toolkit's compiler, on the PATH", lambda: shutil.which("nvcc")),
     "torch": Feature("PyTorch with CUDA support", _torch_has_cuda),
 }
 

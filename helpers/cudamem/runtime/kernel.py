@@ -1,7 +1,6 @@
 """Kernels whose launches are checked."""
 
 import operator
-import weakref
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -11,8 +10,8 @@ import numpy as np
 from cudamem.runtime.api import cudart, driver
 from cudamem.runtime.arguments import pack_arguments
 from cudamem.runtime.device import architecture
-from cudamem.runtime.errors import CudaError
 from cudamem.runtime.installation import OLDEST_ARCH, require_gpu, why_no_gpu
+from cudamem.runtime.lifetime import release_with
 from cudamem.runtime.signature import compile_kernel
 
 Extent = int | Sequence[int]
@@ -34,16 +33,6 @@ def three_dimensions(what: str, extent: Any, largest: tuple[int, int, int]) -> t
             f"{what} must be one to three sizes from 1 up to {largest}, not {extent!r}"
         )
     return (*sizes, 1, 1)[:3]
-
-
-def _unload(module: Any, device: int) -> None:
-    try:
-        with require_gpu().cuda.Device(device):
-            cudart.cudaDeviceSynchronize()  # The kernel may still be queued.
-            driver.cuModuleUnload(module)
-    except CudaError as error:
-        if not error.sticky:  # A lost context has taken its modules with it.
-            raise
 
 
 class _Loaded(NamedTuple):
@@ -72,7 +61,7 @@ class Kernel:
     def _load(self, device: int) -> _Loaded:
         compiled = compile_kernel(self.source, self.name, architecture(device))
         module = driver.cuModuleLoadData(compiled.cubin)
-        weakref.finalize(self, _unload, module, device).atexit = False
+        release_with(self, lambda: driver.cuModuleUnload(module))
         function = driver.cuModuleGetFunction(module, compiled.symbol.encode())
         limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK
         return _Loaded(module, function, driver.cuFuncGetAttribute(limit, function))

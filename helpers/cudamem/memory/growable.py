@@ -1,0 +1,196 @@
+"""A device array that grows in place, by mapping more memory behind its end."""
+
+import math
+import operator
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from cudamem.memory.dtypes import native_layout
+from cudamem.memory.views import device_view
+from cudamem.memory.virtual import Reservation, round_up
+from cudamem.runtime.api import cudart
+from cudamem.runtime.device import device_info
+from cudamem.runtime.errors import OUT_OF_MEMORY, CudaError, SetupError
+from cudamem.runtime.features import why_missing
+from cudamem.runtime.installation import require_gpu
+from cudamem.units import MiB, format_bytes
+
+
+def _largest_piece(start: int, granule: int) -> int:
+    """A piece is unmapped whole, so this bounds the waste after shrinking as well as growing."""
+    return max(granule, max(64 * MiB, start // 8) // granule * granule)
+
+
+class _Lease:
+    """A view's hold on the first bytes of a reservation."""
+
+    def __init__(self, reservation: Reservation, nbytes: int) -> None:
+        self.reservation, self.nbytes = reservation, nbytes
+
+
+def _whole_number(name: str, value: Any, least: int) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    if number < least:
+        raise ValueError(f"{name} must be {least} or more, not {number}")
+    return number
+
+
+class GrowableArray:
+    """An array of rows on the current GPU, which grows without moving or copying what it holds.
+
+    It reserves addresses for `max_rows`, or for all of the GPU's memory, and maps memory behind
+    them as it fills. The mapped size doubles up to 64 MiB, and then grows by that much or by an
+    eighth, whichever is more. Given `step`, in bytes, it grows by that instead, rounded up
+    to the GPU's granule.
+    """
+
+    def __init__(
+        self,
+        dtype: DTypeLike,
+        row_shape: int | Sequence[int] = (),
+        *,
+        max_rows: int | None = None,
+        step: int | None = None,
+    ) -> None:
+        self.row_shape, self.dtype = native_layout(row_shape, dtype, "row_shape")
+        self._row_bytes = math.prod(self.row_shape) * self.dtype.itemsize
+        self._step = None if step is None else _whole_number("step", step, 1)
+        if max_rows is not None:
+            max_rows = _whole_number("max_rows", max_rows, 0)
+        self._gpu = require_gpu().cuda.Device()
+        if reason := why_missing("virtual-memory"):
+            raise SetupError(f"GrowableArray {reason}.")
+        fitting = device_info().memory_bytes // max(self._row_bytes, 1)
+        self._max_rows = fitting if max_rows is None else min(max_rows, fitting)
+        self._reservation: Reservation | None = Reservation(self._max_rows * self._row_bytes)
+        self._length = 0
+        self._leases: weakref.WeakSet[_Lease] = weakref.WeakSet()
+        self._lock = threading.Lock()
+
+    def _open(self) -> Reservation:
+        if self._reservation is None:
+            raise ValueError("this GrowableArray is closed")
+        return self._reservation
+
+    def __len__(self) -> int:
+        return self._length
+
+    @property
+    def array(self) -> Any:
+        """The rows so far, as a CuPy array at an address that never changes.
+
+        A view keeps its length, and stays valid through `append`, `truncate` and `close`.
+        """
+        with self._lock:
+            lease = _Lease(self._open(), self._length * self._row_bytes)
+            self._leases.add(lease)
+            shape = (self._length, *self.row_shape)
+            return device_view(lease.reservation.address, shape, self.dtype, lease, self._gpu.id)
+
+    @property
+    def physical_bytes(self) -> int:
+        """The device memory that is mapped; 0 once it is closed."""
+        return self._reservation.mapped if self._reservation else 0
+
+    def _checked_rows(self, rows: Any) -> Any:
+        """`rows` as a C-contiguous NumPy or CuPy array of this dtype."""
+        if isinstance(rows, np.ma.MaskedArray):
+            raise TypeError("a masked array would lose its mask. Append its .filled() values.")
+        library = require_gpu() if hasattr(rows, "__cuda_array_interface__") else np
+        given = library.asarray(rows)
+        if given.ndim == 0 or given.shape[1:] != self.row_shape:
+            wanted = ", ".join(map(str, ("n", *self.row_shape)))
+            hint = " For one row, pass [row] or row[None]." if given.shape == self.row_shape else ""
+            raise ValueError(f"rows must have the shape ({wanted}), not {given.shape}.{hint}")
+        # Python's numbers have no width of their own, and NumPy refuses those that do not fit.
+        is_list = isinstance(rows, list | tuple)
+        takes_integers = is_list and given.dtype.kind == "i" and self.dtype.kind == "u"
+        casting: Any = "same_kind" if is_list else "safe"
+        if given.size and not (takes_integers or np.can_cast(given.dtype, self.dtype, casting)):
+            raise TypeError(
+                f"rows of {given.dtype} could lose values as {self.dtype}. Convert with .astype()."
+            )
+        return library.ascontiguousarray(rows if is_list else given, self.dtype)
+
+    def _make_room(self, reservation: Reservation, nbytes: int) -> None:
+        had, granule = reservation.mapped, reservation.granule
+        if nbytes <= had:
+            return
+        step = self._step and round_up(self._step, granule)
+        if step:
+            target = round_up(nbytes, step)
+        else:
+            target = max(round_up(nbytes, granule), had + min(had, _largest_piece(had, granule)))
+        target = min(target, reservation.reserved)
+        try:
+            while (start := reservation.mapped) < target:
+                reservation.grow_to(min(target, start + (step or _largest_piece(start, granule))))
+        except BaseException as error:
+            reservation.shrink_to(had)
+            if isinstance(error, CudaError) and error.code == OUT_OF_MEMORY:
+                more = format_bytes(target - had)
+                raise MemoryError(f"cannot map {more} more. {error.hint}") from error
+            raise
+
+    def append(self, rows: Any) -> None:
+        """Add an array of rows, from the host or the GPU, on the current stream.
+
+        Its dtype must convert without loss. Host rows are free to change on return. If this
+        fails, as with MemoryError, the array is as it was.
+        """
+        with self._lock, self._gpu:
+            reservation = self._open()
+            rows = self._checked_rows(rows)
+            length = self._length + len(rows)
+            if length > self._max_rows:
+                raise MemoryError(f"{length} rows do not fit: there is room for {self._max_rows}")
+            self._make_room(reservation, length * self._row_bytes)
+            if rows.nbytes:
+                on_host = isinstance(rows, np.ndarray)
+                stream = require_gpu().cuda.get_current_stream().ptr
+                cudart.cudaMemcpyAsync(
+                    reservation.address + self._length * self._row_bytes,
+                    rows.ctypes.data if on_host else rows.data.ptr,
+                    rows.nbytes,
+                    cudart.cudaMemcpyKind.cudaMemcpyDefault,
+                    stream,
+                )
+                if on_host:
+                    cudart.cudaStreamSynchronize(stream)
+            self._length = length
+
+    def truncate(self, length: int) -> None:
+        """Keep the first `length` rows, wait for the GPU, and give back the memory after them.
+
+        Memory that a live view covers stays, until a later `truncate` finds it unused.
+        """
+        with self._lock, self._gpu:
+            reservation = self._open()
+            if _whole_number("length", length, 0) > self._length:
+                raise ValueError(f"cannot truncate {self._length} rows to {length}")
+            self._length = int(length)
+            held = [lease.nbytes for lease in self._leases]
+            reservation.shrink_to(max([self._length * self._row_bytes, *held]))
+
+    def close(self) -> None:
+        """Let go of the memory, which is freed with the last view. So does leaving a `with`."""
+        with self._lock:
+            self._reservation, self._length = None, 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        shape, mapped = (len(self), *self.row_shape), format_bytes(self.physical_bytes)
+        return f"<GrowableArray {shape} of {self.dtype}, {mapped} mapped>"

@@ -1,0 +1,72 @@
+"""A range of device addresses whose first part is backed by memory, and can grow and shrink."""
+
+from contextlib import ExitStack
+from typing import Any
+
+from cudamem.runtime.api import cudart, driver
+from cudamem.runtime.lifetime import release_with
+
+
+def round_up(nbytes: int, multiple: int) -> int:
+    return -(-nbytes // multiple) * multiple
+
+
+def _properties(device: int) -> Any:
+    properties = driver.CUmemAllocationProp()
+    properties.type = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+    properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+    properties.location.id = device
+    return properties
+
+
+def _unmap_last(address: int, ends: list[int]) -> None:
+    driver.cuMemUnmap(address + ends[-2], ends[-1] - ends[-2])
+    ends.pop()
+
+
+def _release(address: int, reserved: int, ends: list[int]) -> None:
+    while len(ends) > 1:
+        _unmap_last(address, ends)
+    driver.cuMemAddressFree(address, reserved)
+
+
+class Reservation:
+    """At least `nbytes` of addresses for the current GPU, which must be current for every call."""
+
+    def __init__(self, nbytes: int) -> None:
+        device = cudart.cudaGetDevice()
+        cudart.cudaSetDevice(device)  # The driver's calls need a context in this thread.
+        self._properties = _properties(device)
+        self._access = driver.CUmemAccessDesc()
+        self._access.location = self._properties.location
+        self._access.flags = driver.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+        least = driver.CUmemAllocationGranularity_flags.CU_MEM_ALLOC_GRANULARITY_MINIMUM
+        self.granule: int = driver.cuMemGetAllocationGranularity(self._properties, least)
+        self.reserved = reserved = round_up(max(nbytes, 1), self.granule)
+        self.address = address = int(driver.cuMemAddressReserve(reserved, 0, 0, 0))
+        self._ends = ends = [0]  # Each mapped piece runs from one of these offsets to the next.
+        release_with(self, lambda: _release(address, reserved, ends))
+
+    @property
+    def mapped(self) -> int:
+        return self._ends[-1]
+
+    def grow_to(self, nbytes: int) -> None:
+        """Map one more piece, up to a multiple of the granule. A failure changes nothing."""
+        start, size = self.address + self.mapped, nbytes - self.mapped
+        with ExitStack() as undo:
+            handle = driver.cuMemCreate(size, self._properties, 0)
+            try:
+                driver.cuMemMap(start, size, 0, handle, 0)
+                undo.callback(driver.cuMemUnmap, start, size)
+            finally:
+                driver.cuMemRelease(handle)  # The mapping alone now keeps the memory.
+            driver.cuMemSetAccess(start, size, [self._access], 1)
+            undo.pop_all()
+            self._ends.append(nbytes)
+
+    def shrink_to(self, nbytes: int) -> None:
+        """Unmap the pieces that lie wholly past `nbytes`, after waiting for the GPU."""
+        cudart.cudaDeviceSynchronize()
+        while len(self._ends) > 1 and self._ends[-2] >= nbytes:
+            _unmap_last(self.address, self._ends)

@@ -1,0 +1,1 @@
+"""CUDA C++ structs, as the compiler lays them out."""

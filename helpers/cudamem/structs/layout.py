@@ -1,0 +1,93 @@
+"""Asks the compiler for a struct's layout, which it writes into a cubin made for debugging."""
+
+import copy
+import io
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+
+import numpy as np
+
+from cudamem.runtime.compiler import compile_cubin
+from cudamem.runtime.errors import CompileError
+from cudamem.runtime.installation import OLDEST_ARCH
+from cudamem.structs.dwarf import CType
+
+_HELPERS = """
+template <class T> __device__ T cudamem_copy(const T&);
+template <class T, bool = __is_enum(T)> struct cudamem_under { typedef char type; };
+template <class T> struct cudamem_under<T, true> { typedef __underlying_type(T) type; };
+template <class Holder> __global__ void cudamem_use(Holder* holder) { holder->used = 0; }
+"""
+
+
+def _compile(source: str, name: str, parts: tuple[str, ...] = ()) -> CType:
+    """The compiler describes only the types that a kernel uses, so this adds one that does.
+
+    `parts` are expressions whose types must be described too, with an enum's underlying type.
+    """
+    from elftools.elf.elffile import ELFFile  # Slow to import, and few programs need it.
+
+    extras = "".join(
+        f"decltype(cudamem_copy({part})) part{n}; cudamem_under<decltype(part{n})>::type under{n};"
+        for n, part in enumerate(parts)
+    )
+    probe = f"{_HELPERS}struct cudamem_holder {{ char used; {name} value; {extras} }};"
+    cubin = compile_cubin(
+        source + probe, OLDEST_ARCH, ["cudamem_use<cudamem_holder>"], debug=True
+    ).cubin
+    dwarf = ELFFile(io.BytesIO(cubin)).get_dwarf_info(relocate_dwarf_sections=False)
+    types = (CType(entry, {}) for unit in dwarf.iter_CUs() for entry in unit.iter_DIEs())
+    members = next(each for each in types if each.name == "cudamem_holder").members
+    for n in range(len(parts)):
+        members[f"part{n}"].type.underlying = members[f"under{n}"].type
+    return members["value"].type
+
+
+def _left_out(root: CType, name: str, follow_pointers: bool) -> Iterator[str]:
+    """A C++ expression for each struct or enum under `root` that is not yet described in full."""
+    queue, seen = [(root, f"(*({name}*)0)")], set()
+    for found, expression in queue:
+        if found in seen:
+            continue
+        seen.add(found)
+        if found.is_opaque or (found.is_enum and not found.underlying):
+            yield expression
+        elif found.is_record:
+            queue += [(each.type, f"{expression}.{each.name}") for each in found.members.values()]
+        elif (found.is_array or (found.is_pointer and follow_pointers)) and found.target:
+            queue.append((found.target, expression + "[0]" * max(1, len(found.lengths))))
+
+
+@lru_cache(maxsize=64)
+def describe(source: str, name: str, follow_pointers: bool = False) -> CType:
+    """The struct `name`; with `follow_pointers`, also the structs that its pointers lead to."""
+    if not isinstance(source, str) or not isinstance(name, str):
+        raise TypeError("the source and the struct's name must be strings")
+    try:
+        root = _compile(source, name)
+    except CompileError as error:
+        compile_cubin(source, OLDEST_ARCH)  # If the source is at fault, say only that.
+        raise CompileError(f"The source defines no type named {name!r}.") from error
+    if not root.is_record:
+        raise TypeError(f"{name} is not a struct, class or union")
+    parts: tuple[str, ...] = ()
+    tried: set[str] = set()
+    while fresh := [part for part in _left_out(root, name, follow_pointers) if part not in tried]:
+        tried.add(fresh[0])
+        with suppress(CompileError):  # It is private, or only declared.
+            root = _compile(source, name, (*parts, fresh[0]))
+            parts += (fresh[0],)
+    return root
+
+
+def struct_dtype(source: str, name: str) -> np.dtype:
+    """The dtype of the struct `name` in the CUDA C++ `source`, with the compiler's offsets.
+
+    Nested structs and vector types such as `float4` become nested records, arrays subarrays,
+    pointers `uint64`, and enums integers. The members of bases and of anonymous unions are the
+    struct's own. Raises TypeError for a bit-field, a reference, a virtual function, or a number
+    that NumPy lacks. It needs no GPU.
+    """
+    # NumPy lets a dtype's fields be renamed in place, so no two callers may share one.
+    return copy.deepcopy(describe(source, name).dtype)
