@@ -19,6 +19,15 @@ parts:
       - file: notebooks/pinned-memory
       - file: notebooks/streams-and-overlap
       - file: notebooks/zero-copy
+  - caption: One address space
+    numbered: 1
+    chapters:
+      - file: notebooks/unified-addressing
+      - file: notebooks/managed-memory
+      - file: notebooks/fast-managed-memory
+      - file: notebooks/structs
+      - file: notebooks/virtual-memory
+      - file: notebooks/virtual-memory-at-work
   - caption: Reference
     chapters:
       - file: book/library
