@@ -4,9 +4,7 @@ It needs a GPU, and Nsight Compute with permission to read the counters.
 """
 
 import argparse
-import csv
 import json
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
@@ -19,6 +17,7 @@ import numpy as np
 from cudamem import Kernel, cudart, device_info, upload
 from cudamem.model.access import LANES, WIDTHS
 from tools import chapters
+from tools.profiler import profile
 
 COUNTS = chapters.ROOT / "tests/model/counted-warps.json"
 METRICS = {
@@ -89,26 +88,10 @@ def launch(seed: int, seconds: float) -> None:
 
 def counters(seed: int, seconds: float) -> list[dict[str, int]]:
     """Run this module again under the profiler, and return each launch's counts."""
-    chapters.use_this_checkout()
-    profiler = ["ncu", "--csv", "--page=raw", "--clock-control=none", "--cache-control=none"]
-    child = [
-        sys.executable,
-        "-m",
-        __spec__.name,
-        "--launch",
-        f"--seed={seed}",
-        f"--seconds={seconds}",
-    ]
-    command = [*profiler, f"--metrics={','.join(METRICS.values())}", *child]
-    run = subprocess.run(command, capture_output=True, text=True, check=False)
-    if run.returncode:
-        sys.exit(f"Nsight Compute failed:\n{run.stdout[-2000:]}{run.stderr[-2000:]}")
-    rows = csv.DictReader(line for line in run.stdout.splitlines() if line.startswith('"'))
-    return [
-        {name: int(float(row[metric])) for name, metric in METRICS.items()}
-        for row in rows
-        if row["ID"]
-    ]
+    run = profile(__spec__.name, ["--launch", f"--seed={seed}", f"--seconds={seconds}"], METRICS)
+    if run.failure:
+        sys.exit(run.failure)
+    return [each.counts for each in run.launches]
 
 
 def main() -> None:

@@ -1,0 +1,61 @@
+"""Reads lists of kernel launches, and makes their arguments the same on every machine.
+
+A scalar has a `dtype` and a `value`. An array has a `dtype`, a `length` and a `below`: element `i`
+is `((i * 2654435761) >> 7) % below`, times `scale`, plus `shift`. `start` is the first `i`, and
+`sorted` puts the elements in order. A struct has `fields`, by name, in place of a `dtype`: each is
+a scalar or, if the struct has a `length`, an array of that length.
+"""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+CORPUS = Path(__file__).parent.parent / "tests/trace/corpus.json"
+Case = dict[str, Any]
+
+
+def cases(path: Path = CORPUS) -> list[Case]:
+    listed = json.loads(path.read_text())
+    return list(listed["kernels"] if isinstance(listed, dict) else listed)
+
+
+def source_path(case: Case, path: Path = CORPUS) -> Path:
+    """The CUDA file of a case that was read from `path`."""
+    return path.with_suffix("") / str(case["file"]) if "file" in case else path.with_suffix(".cu")
+
+
+def _filled(spec: dict[str, Any], length: int) -> np.ndarray:
+    dtype = np.dtype(spec["dtype"])
+    index = np.arange(length, dtype=np.uint64) + np.uint64(spec.get("start", 0))
+    drawn = (index * np.uint64(2654435761) >> np.uint64(7)) % np.uint64(spec["below"])
+    # Floats are rounded once, at the end. Integers wrap round.
+    wide = drawn.astype(np.float64 if dtype.kind == "f" else np.int64)
+    values = (wide * spec.get("scale", 1) + spec.get("shift", 0)).astype(dtype)
+    return np.sort(values) if spec.get("sorted") else values
+
+
+def _argument(spec: dict[str, Any], length: int | None) -> Any:
+    if "fields" not in spec:
+        return (
+            np.dtype(spec["dtype"]).type(spec["value"]) if length is None else _filled(spec, length)
+        )
+    layout = np.dtype([(name, each["dtype"]) for name, each in spec["fields"].items()], align=True)
+    records = np.zeros(1 if length is None else length, layout)
+    for name, each in spec["fields"].items():
+        records[name] = _argument(each, length)
+    return records[0] if length is None else records
+
+
+def make_arguments(case: Case) -> list[Any]:
+    """A new `ndarray` for each pointer, and a NumPy scalar or record for each other parameter."""
+    return [_argument(spec, spec.get("length")) for spec in case["args"]]
+
+
+def digest(arguments: Sequence[Any]) -> str:
+    """The first 16 hex digits of the SHA-256 of the arrays' bytes, in order."""
+    arrays = (each.tobytes() for each in arguments if isinstance(each, np.ndarray))
+    return hashlib.sha256(b"".join(arrays)).hexdigest()[:16]
