@@ -19,6 +19,10 @@ from cudamem.runtime.pointers import where
 from cudamem.runtime.usage import resources
 from cudamem.structs.deep_copy import upload_structs
 from cudamem.structs.layout import struct_dtype
+from cudamem.trace.launch import xray
+from cudamem.trace.machine import LimitError
+from cudamem.trace.ptx import UnsupportedError
+from cudamem.trace.report import KernelFault
 from cudamem.transfer.copies import download, upload
 from cudamem.transfer.lanes import release_staging
 from cudamem.transfer.streaming import stream_map
@@ -32,12 +36,15 @@ __all__ = [
     "GiB",
     "GrowableArray",
     "Kernel",
+    "KernelFault",
     "KiB",
+    "LimitError",
     "ManagedArray",
     "MiB",
     "SetupError",
     "Timeline",
     "Timing",
+    "UnsupportedError",
     "compare",
     "cudart",
     "delay",
@@ -59,4 +66,5 @@ __all__ = [
     "upload",
     "upload_structs",
     "where",
+    "xray",
 ]

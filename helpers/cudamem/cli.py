@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +12,10 @@ from cudamem.bench import tables
 from cudamem.bench.suite import run_suite
 from cudamem.bench.transfers import WrongDataError
 from cudamem.doctor import examine
-from cudamem.runtime.errors import CudaError, SetupError
+from cudamem.runtime.errors import CompileError, CudaError, SetupError
+from cudamem.trace.files import xray_file
+from cudamem.trace.launch import MOST_STEPS
+from cudamem.trace.ptx import UnsupportedError
 from cudamem.units import MiB
 
 
@@ -37,6 +41,50 @@ def _bench(options: argparse.Namespace) -> int:
         save_benchmark(report, plot)
         print(f"\nThe plot is in {plot}", file=sys.stderr)
     return 0
+
+
+def _xray(options: argparse.Namespace) -> int:
+    try:
+        report = xray_file(
+            options.file,
+            options.kernel,
+            options.grid,
+            options.block,
+            options.arguments,
+            options.shared_bytes,
+            options.max_steps,
+        )
+    except (CompileError, UnsupportedError, TypeError, ValueError) as error:
+        print(f"cudamem: {options.file}: {error}", file=sys.stderr)
+        return 1
+    print(report)
+    return 1 if report.faults else 0
+
+
+def _extent(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"\d+([x,]\d+){0,2}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not like 256, or 32x8")
+    return tuple(map(int, re.split("[x,]", text)))
+
+
+def _add_xray(xray: argparse.ArgumentParser) -> None:
+    xray.add_argument("file", type=Path, metavar="FILE", help="CUDA C++ device code, in UTF-8")
+    xray.add_argument(
+        "--args",
+        dest="arguments",
+        nargs="*",
+        metavar="VALUE",
+        help="for each parameter: a number; or for a pointer, a length of zeros or a .npy file "
+        "(default: arrays of 2**20 zeros, and the number of threads for each number)",
+    )
+    xray.add_argument("--kernel", metavar="NAME", help="needed if the file has several")
+    xray.add_argument("--grid", type=_extent, default=(4,), help="such as 8x8 (default: 4)")
+    xray.add_argument("--block", type=_extent, default=(256,), help="such as 32x8 (default: 256)")
+    xray.add_argument("--shared-bytes", type=int, default=0, metavar="N", help="dynamic, a block")
+    xray.add_argument(
+        "--max-steps", type=int, default=MOST_STEPS, metavar="N", help="for a long loop"
+    )
+    xray.set_defaults(run=_xray)
 
 
 def _mebibytes(text: str) -> int:
@@ -84,6 +132,7 @@ def _parser() -> argparse.ArgumentParser:
         help="the largest array, in MiB (default: 1024, or what fits)",
     )
     bench.set_defaults(run=_bench)
+    _add_xray(commands.add_parser("xray", help="count a kernel's memory traffic, without a GPU"))
     return parser
 
 

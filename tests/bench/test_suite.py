@@ -78,7 +78,9 @@ def test_a_kernel_is_judged_against_the_peers_that_ran(ours, verdicts):
     ],
 )
 def test_an_owners_miss_is_reported(times, growth, leak, missed):
-    ones = dict.fromkeys((owners.APPEND, owners.APPEND_TO_SMALL, owners.PREFETCH, LINK), 1)
+    ones = dict.fromkeys(
+        (owners.APPEND, owners.APPEND_AND_MAP, owners.APPEND_TO_SMALL, owners.PREFETCH, LINK), 1
+    )
     times = ones | {owners.CONCATENATE: 50, owners.REALLOCATE: 10} | times
     found = {
         "timings": [{"contender": name, "seconds": each} for name, each in times.items()],

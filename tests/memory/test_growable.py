@@ -5,6 +5,7 @@ import pytest
 
 import cudamem
 from cudamem import CudaError, GrowableArray, MiB, cudart, driver, where
+from cudamem.memory.rows import checked_rows
 from cudamem.memory.virtual import Reservation
 from cudamem.runtime.api import error_for
 
@@ -21,6 +22,21 @@ from cudamem.runtime.api import error_for
 def test_bad_requests_are_refused(arguments, error, message):
     with pytest.raises(error, match=message):
         GrowableArray(**{"dtype": "f4"} | arguments)
+
+
+@pytest.mark.parametrize(
+    ("rows", "dtype", "error"),
+    [
+        ([np.int64(2**40)], "i4", OverflowError),
+        ([np.int64(-1)], "u1", OverflowError),
+        ([1e10], "f2", OverflowError),
+        ([np.ma.masked], "f8", TypeError),
+        (np.zeros(1, [("y", "f4"), ("x", "f4")]), [("x", "f4"), ("y", "f4")], TypeError),
+    ],
+)
+def test_rows_that_would_change_their_values_are_refused(rows, dtype, error):
+    with pytest.raises(error):
+        checked_rows(rows, (), np.dtype(dtype))
 
 
 def free_bytes():
@@ -151,6 +167,18 @@ class TestOnTheGpu:
         array.append(rows)
         rows[:] = 2
         assert array.array.tolist() == [1] * 101
+
+    def test_dropped_rows_are_not_reused_under_a_queued_append(self, cp):
+        array, rows = GrowableArray("u1"), cp.full(1000, 1, "u1")
+        array.append(rows)
+        cudart.cudaDeviceSynchronize()
+        with cp.cuda.Stream(non_blocking=True):
+            cudamem.delay(0.05)
+            array.append(rows)
+        del rows
+        cp.full(1000, 2, "u1")
+        cudart.cudaDeviceSynchronize()
+        assert array.array.tolist() == [1] * 2000
 
     def test_threads_may_append_at_once(self):
         array = GrowableArray("i8", 50_000)

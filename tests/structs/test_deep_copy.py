@@ -13,7 +13,10 @@ SOURCE = """
 struct Hidden;
 struct Team;
 struct Person { char initials[4]; const char* name; Team* team; float2 at; Person* next; };
-struct Team { unsigned char size; Person* members; float* scores; int grid[2][2]; Hidden* secret; };
+struct Team {
+    unsigned char size; Person* members; float* scores; int grid[2][2]; Hidden* secret;
+    Person* captain; Person coach; union { int as_bits; float as_number; };
+};
 __global__ void tally(Team* teams) {
     Team& team = teams[threadIdx.x];
     for (int i = 0; i < team.size; i++)
@@ -50,7 +53,7 @@ def test_nested_values_text_and_cycles_arrive():
 
 
 def test_a_long_list_needs_no_deep_stack_and_a_shared_target_is_copied_once():
-    head, name = None, b"x" * 1000
+    head, name = None, np.ones(1000, "u1")
     for _ in range(5000):
         head = {"next": head, "name": name}
     placed, person = OnHost("Person", [head]), struct_dtype(SOURCE, "Person")
@@ -62,19 +65,40 @@ def test_a_long_list_needs_no_deep_stack_and_a_shared_target_is_copied_once():
     assert (len(names), len(set(names))) == (5000, 1)
 
 
+@pytest.mark.parametrize("home", ["members", "coach"])
+def test_a_pointer_to_a_dict_leads_to_where_that_dict_lies(home):
+    person, dtype = {}, struct_dtype(SOURCE, "Team")
+    placed = OnHost("Team", [{"captain": person, home: [person] if home == "members" else person}])
+    (team,) = placed.read(placed.start, dtype)
+    expected = team["members"] if home == "members" else placed.start + dtype.fields["coach"][1]
+    assert team["captain"] == expected
+
+
+def test_equal_constants_get_memory_of_their_own():
+    placed = OnHost("Team", [{"scores": (0, 0)} for _ in range(3)])
+    assert len(set(placed.read(placed.start, struct_dtype(SOURCE, "Team"), 3)["scores"])) == 3
+
+
 @pytest.mark.parametrize(
     ("team", "error", "message"),
     [
         ({"size": 256}, ValueError, r"Team\[0\].size: 256 is out of its range"),
         ({"size": 1.5}, TypeError, "size: got float"),
         ({"sise": 1}, ValueError, "no member 'sise', only size, members"),
-        ((1, None), ValueError, "2 values for its 5 members"),
+        ((1, None), ValueError, "2 values for its members size, members"),
         ({"scores": np.zeros(3)}, TypeError, "float64, where it holds float32"),
         ({"scores": "abc"}, TypeError, "got text"),
         ({"scores": 4096}, TypeError, "not int"),
         ({"grid": [1, 2, 3, 4]}, ValueError, "exactly 2 × 2"),
-        ({"members": [{}, {"initials": "ABCD"}]}, ValueError, r"Person\[1\].initials: .* not fit"),
+        (
+            {"members": [{}, {"initials": "ABCD"}]},
+            ValueError,
+            r"Team\[0\].members\[1\].initials: .* not fit",
+        ),
         ({"secret": {}}, TypeError, "Hidden is not defined"),
+        ({"scores": np.ma.zeros(3, "f4")}, TypeError, "masked"),
+        ({"scores": [10**400]}, ValueError, r"scores\[0\]: .* too large"),
+        ({"as_bits": 1, "as_number": 2.5}, ValueError, "share their bytes"),
         (7, TypeError, "a dict or a tuple"),
     ],
 )

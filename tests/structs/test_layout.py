@@ -29,6 +29,7 @@ XYZW = np.dtype([(axis, "f4") for axis in "xyzw"])
         ("enum class K : unsigned char { k }; struct S { K a[2]; };", {"a": (("u1", (2,)), 0)}, 2),
         ("#pragma pack(1)\nstruct S { char a; int b; };\n#pragma pack()", {"a": ("i1", 0), "b": ("i4", 1)}, 5),
         ("#include <cuda_fp16.h>\nclass S { __half a; }; // no newline", {"a": ("f2", 0)}, 2),
+        ("#define T float\n#define value 1\n#define type 2\nstruct S { T a; };", {"a": ("f4", 0)}, 4),
         ("namespace n { template <class T> struct V { T a; }; } using S = n::V<size_t>;", {"a": ("u8", 0)}, 8),
     ],
 )  # fmt: skip

@@ -14,7 +14,7 @@ _HOST_NOISE = 8 * MiB
 def _growth(seconds: dict[str, float], facts: dict[str, Any]) -> list[Verdict]:
     ours = seconds[owners.APPEND]
     gains = {owners.CONCATENATE: 50, owners.REALLOCATE: 10}
-    slowing = ours / seconds[owners.APPEND_TO_SMALL]
+    slowing = seconds[owners.APPEND_AND_MAP] / seconds[owners.APPEND_TO_SMALL]
     return [
         *(
             verdict(

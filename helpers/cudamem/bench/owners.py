@@ -19,7 +19,8 @@ from cudamem.structs.deep_copy import upload_structs
 from cudamem.units import KiB, MiB
 
 APPEND = "GrowableArray.append"
-APPEND_TO_SMALL = "the same, onto a short array"
+APPEND_AND_MAP = "the same, mapping every time"
+APPEND_TO_SMALL = "mapping every time, onto a short array"
 CONCATENATE = "cupy.concatenate"
 REALLOCATE = "cudaMalloc and cudaMemcpy"
 PREFETCH = "ManagedArray.prefetch"
@@ -58,11 +59,16 @@ def race_growth(nbytes: int) -> tuple[dict[str, Timing], dict[str, Any]]:
     old, new = np.random.default_rng(0).random((2, nbytes // _PARTS // 4), dtype=np.float32)
     old_rows, rows = cupy.asarray(old), cupy.asarray(new)
     pool = cupy.cuda.MemoryPool()
-    with GrowableArray(np.float32) as large, GrowableArray(np.float32) as small:
+    with (
+        GrowableArray(np.float32) as large,
+        GrowableArray(np.float32, step=rows.nbytes) as exact,
+        GrowableArray(np.float32, step=rows.nbytes) as small,
+    ):
         address, spare = large.array.data.ptr, []
         small.append(old_rows)
         for _ in range(_PARTS):
             large.append(old_rows)
+            exact.append(old_rows)
             spare.append(_spare_share(large))
         plain = large.array.copy()
 
@@ -80,6 +86,7 @@ def race_growth(nbytes: int) -> tuple[dict[str, Timing], dict[str, Any]]:
         def put_back() -> None:
             pool.free_all_blocks()  # An array that grows never finds a cached block large enough.
             large.truncate(len(plain))
+            exact.truncate(len(plain))
             small.truncate(len(rows))
 
         large.append(rows)
@@ -88,12 +95,13 @@ def race_growth(nbytes: int) -> tuple[dict[str, Timing], dict[str, Any]]:
         _check_ends(REALLOCATE, reallocate(), old, new)
         contenders = {
             APPEND: lambda: _append_a_run(large, rows),
+            APPEND_AND_MAP: lambda: _append_a_run(exact, rows),
+            APPEND_TO_SMALL: lambda: _append_a_run(small, rows),
             CONCATENATE: concatenate,
             REALLOCATE: reallocate,
-            APPEND_TO_SMALL: lambda: _append_a_run(small, rows),
         }
         timings = compare(contenders, repeat=30, before=put_back)
-        for name in (APPEND, APPEND_TO_SMALL):
+        for name in (APPEND, APPEND_AND_MAP, APPEND_TO_SMALL):
             timings[name] = Timing(tuple(run / _APPENDS_A_RUN for run in timings[name].samples))
         put_back()
         # Uneven appends, so that the array ends at many places within a piece.

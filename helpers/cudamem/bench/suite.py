@@ -120,8 +120,8 @@ def _owners(size: int) -> dict[str, Any]:
     free = cudart.cudaMemGetInfo()[0]
     rows, growth = [], None
     if not why_missing("virtual-memory"):
-        # The array, its plain twin and a rival's new copy are alive at once.
-        nbytes = 4 * size if 16 * size <= free else size
+        # Two growing arrays, a plain one and a rival's new copy are alive at once.
+        nbytes = 4 * size if 20 * size <= free else size
         timings, growth = owners.race_growth(nbytes)
         rows += _rows("owners", f"grow {format_bytes(nbytes)} by a 64th", nbytes, timings)
     if not why_missing("concurrent-managed"):

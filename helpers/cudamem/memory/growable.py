@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from cudamem.memory.dtypes import native_layout
+from cudamem.memory.rows import checked_rows
 from cudamem.memory.views import device_view
 from cudamem.memory.virtual import Reservation, round_up
 from cudamem.runtime.api import cudart
@@ -91,6 +92,7 @@ class GrowableArray:
         """
         with self._lock:
             lease = _Lease(self._open(), self._length * self._row_bytes)
+            lease.reservation.drop_copied()
             self._leases.add(lease)
             shape = (self._length, *self.row_shape)
             return device_view(lease.reservation.address, shape, self.dtype, lease, self._gpu.id)
@@ -99,26 +101,6 @@ class GrowableArray:
     def physical_bytes(self) -> int:
         """The device memory that is mapped; 0 once it is closed."""
         return self._reservation.mapped if self._reservation else 0
-
-    def _checked_rows(self, rows: Any) -> Any:
-        """`rows` as a C-contiguous NumPy or CuPy array of this dtype."""
-        if isinstance(rows, np.ma.MaskedArray):
-            raise TypeError("a masked array would lose its mask. Append its .filled() values.")
-        library = require_gpu() if hasattr(rows, "__cuda_array_interface__") else np
-        given = library.asarray(rows)
-        if given.ndim == 0 or given.shape[1:] != self.row_shape:
-            wanted = ", ".join(map(str, ("n", *self.row_shape)))
-            hint = " For one row, pass [row] or row[None]." if given.shape == self.row_shape else ""
-            raise ValueError(f"rows must have the shape ({wanted}), not {given.shape}.{hint}")
-        # Python's numbers have no width of their own, and NumPy refuses those that do not fit.
-        is_list = isinstance(rows, list | tuple)
-        takes_integers = is_list and given.dtype.kind == "i" and self.dtype.kind == "u"
-        casting: Any = "same_kind" if is_list else "safe"
-        if given.size and not (takes_integers or np.can_cast(given.dtype, self.dtype, casting)):
-            raise TypeError(
-                f"rows of {given.dtype} could lose values as {self.dtype}. Convert with .astype()."
-            )
-        return library.ascontiguousarray(rows if is_list else given, self.dtype)
 
     def _make_room(self, reservation: Reservation, nbytes: int) -> None:
         had, granule = reservation.mapped, reservation.granule
@@ -148,7 +130,7 @@ class GrowableArray:
         """
         with self._lock, self._gpu:
             reservation = self._open()
-            rows = self._checked_rows(rows)
+            rows = checked_rows(rows, self.row_shape, self.dtype)
             length = self._length + len(rows)
             if length > self._max_rows:
                 raise MemoryError(f"{length} rows do not fit: there is room for {self._max_rows}")
@@ -165,6 +147,8 @@ class GrowableArray:
                 )
                 if on_host:
                     cudart.cudaStreamSynchronize(stream)
+                elif not 0 <= rows.data.ptr - reservation.address < reservation.reserved:
+                    reservation.hold_until_copied(rows)
             self._length = length
 
     def truncate(self, length: int) -> None:

@@ -1,9 +1,11 @@
 """A range of device addresses whose first part is backed by memory, and can grow and shrink."""
 
+from collections import deque
 from contextlib import ExitStack
 from typing import Any
 
 from cudamem.runtime.api import cudart, driver
+from cudamem.runtime.installation import require_gpu
 from cudamem.runtime.lifetime import release_with
 
 
@@ -24,7 +26,8 @@ def _unmap_last(address: int, ends: list[int]) -> None:
     ends.pop()
 
 
-def _release(address: int, reserved: int, ends: list[int]) -> None:
+def _release(address: int, reserved: int, ends: list[int], sources: deque[Any]) -> None:
+    sources.clear()
     while len(ends) > 1:
         _unmap_last(address, ends)
     driver.cuMemAddressFree(address, reserved)
@@ -45,7 +48,20 @@ class Reservation:
         self.reserved = reserved = round_up(max(nbytes, 1), self.granule)
         self.address = address = int(driver.cuMemAddressReserve(reserved, 0, 0, 0))
         self._ends = ends = [0]  # Each mapped piece runs from one of these offsets to the next.
-        release_with(self, lambda: _release(address, reserved, ends))
+        self._sources: deque[tuple[Any, Any]] = deque()
+        sources = self._sources
+        release_with(self, lambda: _release(address, reserved, ends, sources))
+
+    def hold_until_copied(self, source: Any) -> None:
+        """Keep a queued copy's source from its pool, which might give it to another stream."""
+        self.drop_copied()
+        copied = require_gpu().cuda.Event(disable_timing=True)
+        copied.record()
+        self._sources.append((copied, source))
+
+    def drop_copied(self) -> None:
+        while self._sources and self._sources[0][0].done:
+            self._sources.popleft()
 
     @property
     def mapped(self) -> int:
@@ -68,5 +84,6 @@ class Reservation:
     def shrink_to(self, nbytes: int) -> None:
         """Unmap the pieces that lie wholly past `nbytes`, after waiting for the GPU."""
         cudart.cudaDeviceSynchronize()
+        self.drop_copied()
         while len(self._ends) > 1 and self._ends[-2] >= nbytes:
             _unmap_last(self.address, self._ends)

@@ -2,6 +2,8 @@
 
 import math
 import numbers
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -38,7 +40,7 @@ def checked_number(value: Any, dtype: np.dtype) -> Any:
     return number
 
 
-def _by_value(parameter: Parameter, value: Any) -> np.ndarray:
+def by_value(parameter: Parameter, value: Any) -> np.ndarray:
     if parameter.kind == "V":
         is_one = isinstance(value, np.generic | np.ndarray) and value.size == 1
         if not (is_one and _holds(parameter, value.dtype)):
@@ -89,7 +91,7 @@ def dtype_of(array: Any, interface: dict[str, Any]) -> np.dtype:
     return dtype if isinstance(dtype, np.dtype) else np.dtype(interface["typestr"])
 
 
-def _check_layout(parameter: Parameter, array: Any, interface: dict[str, Any]) -> None:
+def check_layout(parameter: Parameter, array: Any, interface: dict[str, Any]) -> None:
     dtype = dtype_of(array, interface)
     if not _holds(parameter, dtype):
         raise TypeError(
@@ -113,7 +115,7 @@ def _by_address(parameter: Parameter, value: Any, device: int | None) -> int:
     if interface := getattr(
         value, "__array_interface__" if on_host else "__cuda_array_interface__", None
     ):
-        _check_layout(parameter, value, interface)
+        check_layout(parameter, value, interface)
         if 0 in interface["shape"]:
             return 0
     address = int(interface["data"][0]) if interface else address_of(value)
@@ -136,10 +138,7 @@ def _by_address(parameter: Parameter, value: Any, device: int | None) -> int:
     return location.device_address
 
 
-def pack_arguments(
-    name: str, parameters: tuple[Parameter, ...], args: Any, device: int | None = None
-) -> list[np.ndarray]:
-    """Return one small array for each argument, holding the bytes that the kernel receives."""
+def check_count(name: str, parameters: tuple[Parameter, ...], args: Any) -> None:
     if not isinstance(args, tuple | list):
         raise TypeError(f"{name}: args must be a tuple, not {type(args).__name__}")
     if len(args) != len(parameters):
@@ -147,14 +146,27 @@ def pack_arguments(
         raise TypeError(
             f"{name} takes {len(parameters)} arguments ({expected}), but got {len(args)}"
         )
+
+
+@contextmanager
+def naming_argument(name: str, index: int, parameter: Parameter) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError, OverflowError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{name}, argument {index + 1} ({parameter}): {error}.") from None
+
+
+def pack_arguments(
+    name: str, parameters: tuple[Parameter, ...], args: Any, device: int | None = None
+) -> list[np.ndarray]:
+    """Return one small array for each argument, holding the bytes that the kernel receives."""
+    check_count(name, parameters, args)
     packed = []
-    for position, (parameter, value) in enumerate(zip(parameters, args, strict=True), start=1):
-        try:
+    for index, (parameter, value) in enumerate(zip(parameters, args, strict=True)):
+        with naming_argument(name, index, parameter):
             if parameter.is_pointer:
                 packed.append(np.array(_by_address(parameter, value, device), np.uint64))
             else:
-                packed.append(_by_value(parameter, value))
-        except (TypeError, ValueError, OverflowError) as error:
-            kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"{name}, argument {position} ({parameter}): {error}.") from None
+                packed.append(by_value(parameter, value))
     return packed

@@ -15,6 +15,7 @@ class Compiled:
     cubin: bytes
     lowered_names: dict[str, str]
     log: str
+    ptx: str
 
 
 def _toolkit_command(major: int | str) -> str:
@@ -78,6 +79,10 @@ def compile_cubin(
     `verbose` adds the assembler's report to the log, and `debug` a description of every type
     to the cubin.
     """
+    if "\0" in source:
+        raise CompileError(
+            "The source holds a zero byte. If it came from a file, save it as UTF-8."
+        )
     preludes = preludes or {}
     texts, titles = (
         [text.encode() for text in preludes.values()],
@@ -103,12 +108,15 @@ def compile_cubin(
         if status:
             if "open source file" in log:
                 log += (
-                    "\nIf that header is one of CUDA's, run: "
+                    "\nNVRTC compiles device code only, and has no host headers: use "
+                    "<cuda/std/cstdint> for <stdint.h>, and leave out <stdio.h> and <math.h>. "
+                    "If that header is one of CUDA's, run: "
                     f'pip install "cuda-toolkit[cudart,cccl]=={_bindings_major()}.*"'
                 )
             raise CompileError(f"NVRTC {nvrtc_version()} could not compile this for {arch}:\n{log}")
         lowered = {n: _call("nvrtcGetLoweredName", program, n.encode()).decode() for n in names}
-        return Compiled(_read(program, "CUBIN"), lowered, log)
+        ptx = _read(program, "PTX").rstrip(b"\0").decode(errors="replace")
+        return Compiled(_read(program, "CUBIN"), lowered, log, ptx)
     finally:
         _call("nvrtcDestroyProgram", program)
 

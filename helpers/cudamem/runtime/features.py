@@ -36,7 +36,10 @@ FEATURES = {
     "integrated": Feature("an integrated GPU, such as a Jetson's", lambda: attribute("Integrated")),
     "peers": Feature(
         "two GPUs that can reach each other's memory",
-        lambda: cudart.cudaGetDeviceCount() > 1 and cudart.cudaDeviceCanAccessPeer(0, 1),
+        lambda: (
+            cudart.cudaGetDeviceCount() > 1
+            and all(cudart.cudaDeviceCanAccessPeer(*pair) for pair in ((0, 1), (1, 0)))
+        ),
     ),
     "concurrent-managed": Feature(
         "concurrent access to managed memory, which Windows, WSL and most Jetsons lack",

@@ -35,6 +35,16 @@ def three_dimensions(what: str, extent: Any, largest: tuple[int, int, int]) -> t
     return (*sizes, 1, 1)[:3]
 
 
+def launch_shape(
+    grid: Extent, block: Extent, shared_bytes: int
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    if operator.index(shared_bytes) < 0:
+        raise ValueError(f"shared_bytes must not be negative, and is {shared_bytes}")
+    return three_dimensions("grid", grid, _LARGEST_GRID), three_dimensions(
+        "block", block, _LARGEST_BLOCK
+    )
+
+
 class _Loaded(NamedTuple):
     module: Any
     function: Any
@@ -87,10 +97,7 @@ class Kernel:
         self, grid: Extent, block: Extent, args: Sequence[Any], shared_bytes: int = 0
     ) -> None:
         """Queue the kernel and return. `shared_bytes` is its dynamic shared memory a block."""
-        blocks = three_dimensions("grid", grid, _LARGEST_GRID)
-        threads = three_dimensions("block", block, _LARGEST_BLOCK)
-        if operator.index(shared_bytes) < 0:
-            raise ValueError(f"shared_bytes must not be negative, and is {shared_bytes}")
+        blocks, threads = launch_shape(grid, block, shared_bytes)
         stream = require_gpu().cuda.get_current_stream()
         device = cudart.cudaGetDevice()
         _, function, most_threads = self._on(device)

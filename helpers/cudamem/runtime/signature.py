@@ -17,7 +17,7 @@ _PROBE = r"""
 struct __half;
 namespace cudamem_probe {
 template <int Kind, int Element, int Size, int Align> struct layout {
-    static const int kind = Kind, element = Element, size = Size, align = Align;
+    enum { kind = Kind, element = Element, size = Size, align = Align };
 };
 template <class T, class = void> struct plain : layout<'v', 1, 1, 1> {};  // void, or incomplete
 template <class T> struct plain<T, decltype(void(sizeof(T)))>
@@ -42,10 +42,10 @@ CUDAMEM_FAMILY(float, float, 'f') CUDAMEM_FAMILY(double, double, 'f')
 CUDAMEM_TYPE(double4_16a, double, 'f') CUDAMEM_TYPE(double4_32a, double, 'f')
 #endif
 
-template <class T> struct parameter : value<T> { static const int access = 0; };
-template <class T> struct parameter<T*> : value<T> { static const int access = 1; };
+template <class T> struct parameter : value<T> { enum { access = 0 }; };
+template <class T> struct parameter<T*> : value<T> { enum { access = 1 }; };
 template <class T> struct parameter<volatile T*> : parameter<T*> {};
-template <class T> struct parameter<const T*> : value<T> { static const int access = 2; };
+template <class T> struct parameter<const T*> : value<T> { enum { access = 2 }; };
 template <class T> struct parameter<const volatile T*> : parameter<const T*> {};
 
 template <int...> struct numbers {};
@@ -90,6 +90,7 @@ class CompiledKernel:
     symbol: str
     parameters: tuple[Parameter, ...]
     log: str
+    ptx: str
 
 
 @lru_cache(maxsize=128)
@@ -108,4 +109,6 @@ def compile_kernel(source: str, name: str, arch: str, verbose: bool = False) -> 
         Parameter(access > 0, access == 2, chr(kind), element_size, size, alignment)
         for access, kind, element_size, size, alignment in np.reshape(numbers, (5, -1)).T.tolist()
     )
-    return CompiledKernel(compiled.cubin, compiled.lowered_names[name], parameters, compiled.log)
+    return CompiledKernel(
+        compiled.cubin, compiled.lowered_names[name], parameters, compiled.log, compiled.ptx
+    )

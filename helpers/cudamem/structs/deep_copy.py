@@ -5,8 +5,13 @@ from typing import Any
 
 from cudamem.memory.views import device_view
 from cudamem.runtime.installation import require_gpu
+from cudamem.runtime.lifetime import release_with
 from cudamem.structs.layout import describe
 from cudamem.structs.packing import Packing
+
+
+class _Owner:
+    """What every view of the structs holds."""
 
 
 def upload_structs(source: str, name: str, records: Sequence[Any] | Mapping[str, Any]) -> Any:
@@ -14,8 +19,8 @@ def upload_structs(source: str, name: str, records: Sequence[Any] | Mapping[str,
 
     A struct is a dict, whose missing members are zero, or a tuple of them all. A pointer takes
     None, a dict for one struct, a list for several values, a NumPy array of its exact type, or
-    text, which is encoded as UTF-8 and ended with a zero. Those are copied, once each, so that
-    sharing and cycles survive. A GPU array is pointed to where it lies.
+    text, which is encoded as UTF-8 and ended with a zero. All those are copied, and a dict, list or
+    array only once, so that sharing and cycles survive. A GPU array is pointed to where it lies.
 
     Returns a CuPy array of `struct_dtype(source, name)`, which keeps every target alive.
     A single dict gives an array of one.
@@ -31,5 +36,6 @@ def upload_structs(source: str, name: str, records: Sequence[Any] | Mapping[str,
     memory = cupy.empty(packing.nbytes, "uint8")
     memory.set(packing.at(memory.data.ptr))
     cupy.cuda.get_current_stream().synchronize()
-    owner = memory, packing.borrowed
+    owner, held = _Owner(), [memory, *packing.borrowed]
+    release_with(owner, held.clear)  # Or the pool could reuse them under another stream's kernel.
     return device_view(memory.data.ptr, (len(records),), struct.dtype, owner, memory.device.id)

@@ -75,6 +75,10 @@ class CType:
                 raise TypeError(f"{self.name} has two members named {member.name}")
         return members
 
+    @cached_property
+    def has_overlaps(self) -> bool:
+        return len({member.offset for member in self.members.values()}) < len(self.members)
+
     def _own_and_inherited(self) -> Iterator[Member]:
         for child in self._entry.iter_children():
             name = _value(child, "name", b"").decode()

@@ -13,11 +13,12 @@ from cudamem.runtime.errors import CompileError
 from cudamem.runtime.installation import OLDEST_ARCH
 from cudamem.structs.dwarf import CType
 
+# These follow the reader's source, whose macros may claim any ordinary name.
 _HELPERS = """
-template <class T> __device__ T cudamem_copy(const T&);
-template <class T, bool = __is_enum(T)> struct cudamem_under { typedef char type; };
-template <class T> struct cudamem_under<T, true> { typedef __underlying_type(T) type; };
-template <class Holder> __global__ void cudamem_use(Holder* holder) { holder->used = 0; }
+template <class _T_> __device__ _T_ cudamem_copy(const _T_&);
+template <class _T_, bool = __is_enum(_T_)> struct cudamem_under { typedef char _type_; };
+template <class _T_> struct cudamem_under<_T_, true> { typedef __underlying_type(_T_) _type_; };
+template <class _T_> __global__ void cudamem_use(_T_* _holder_) { _holder_->_used_ = 0; }
 """
 
 
@@ -29,10 +30,11 @@ def _compile(source: str, name: str, parts: tuple[str, ...] = ()) -> CType:
     from elftools.elf.elffile import ELFFile  # Slow to import, and few programs need it.
 
     extras = "".join(
-        f"decltype(cudamem_copy({part})) part{n}; cudamem_under<decltype(part{n})>::type under{n};"
+        f"decltype(cudamem_copy({part})) _part{n}; "
+        f"cudamem_under<decltype(_part{n})>::_type_ _under{n};"
         for n, part in enumerate(parts)
     )
-    probe = f"{_HELPERS}struct cudamem_holder {{ char used; {name} value; {extras} }};"
+    probe = f"{_HELPERS}struct cudamem_holder {{ char _used_; {name} _value_; {extras} }};"
     cubin = compile_cubin(
         source + probe, OLDEST_ARCH, ["cudamem_use<cudamem_holder>"], debug=True
     ).cubin
@@ -40,8 +42,8 @@ def _compile(source: str, name: str, parts: tuple[str, ...] = ()) -> CType:
     types = (CType(entry, {}) for unit in dwarf.iter_CUs() for entry in unit.iter_DIEs())
     members = next(each for each in types if each.name == "cudamem_holder").members
     for n in range(len(parts)):
-        members[f"part{n}"].type.underlying = members[f"under{n}"].type
-    return members["value"].type
+        members[f"_part{n}"].type.underlying = members[f"_under{n}"].type
+    return members["_value_"].type
 
 
 def _left_out(root: CType, name: str, follow_pointers: bool) -> Iterator[str]:
@@ -54,7 +56,9 @@ def _left_out(root: CType, name: str, follow_pointers: bool) -> Iterator[str]:
         if found.is_opaque or (found.is_enum and not found.underlying):
             yield expression
         elif found.is_record:
-            queue += [(each.type, f"{expression}.{each.name}") for each in found.members.values()]
+            with suppress(TypeError):  # It is reported if the struct's dtype is ever needed.
+                members = found.members.values()
+                queue += [(each.type, f"{expression}.{each.name}") for each in members]
         elif (found.is_array or (found.is_pointer and follow_pointers)) and found.target:
             queue.append((found.target, expression + "[0]" * max(1, len(found.lengths))))
 

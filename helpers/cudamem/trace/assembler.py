@@ -1,0 +1,167 @@
+"""Two things that the assembler does to PTX, which change a count or a result.
+
+It joins neighbouring accesses to shared memory into one wide access, where it can prove their
+alignment. And it fuses a product into the sums that use it, if nothing else does. Neither is
+documented, so these rules come from comparing with the hardware.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from cudamem.trace.flow import Run
+from cudamem.trace.ptx import Address, Instruction, Literal, Operand, Register, Variable, leaves
+
+_WIDEST = 16
+_ANY = 1 << 64  # The alignment of zero.
+
+
+def _targets(op: Instruction) -> list[Register]:
+    is_written = op.operands and not isinstance(op.operands[0], Address)
+    return (
+        [each for each in leaves(op.operands[0]) if isinstance(each, Register)]
+        if is_written
+        else []
+    )
+
+
+def _lowest_bit(number: int) -> int:
+    return number & -number or _ANY
+
+
+class _Alignments:
+    """The largest power of two that is known to divide each register."""
+
+    def __init__(self, runs: list[Run], starts: dict[Variable, int]) -> None:
+        self._starts = starts
+        self._known: dict[Register, int] = {}
+        is_settled = False
+        while not is_settled:
+            before = dict(self._known)
+            for op in (op for run in runs for op in run.body):
+                for target in _targets(op):
+                    self._known[target] = min(self.of(target), self._of_result(op))
+            is_settled = before == self._known
+
+    def of(self, operand: Operand) -> int:
+        match operand:
+            case Register():
+                return self._known.get(operand, _ANY)
+            case Literal(int(value)):
+                return _lowest_bit(value)
+            case Variable() if operand in self._starts:
+                return _lowest_bit(self._starts[operand])
+            case Address(base, offset):
+                return min(self.of(base), _lowest_bit(offset))
+        return 1
+
+    def _of_result(self, op: Instruction) -> int:
+        if op.has("hi") or any(dtype.kind == "f" for dtype in op.types):
+            return 1
+        match op.name, [self.of(each) for each in op.operands[1:]], op.operands[-1]:
+            case (("mov" | "cvt" | "neg" | "add" | "sub" | "or" | "xor"), sources, _):
+                return min(sources)
+            case "selp", [a, b, _], _:
+                return min(a, b)
+            case "and", sources, _:
+                return max(sources)
+            case "mul", [a, b], _:
+                return a * b
+            case "mad", [a, b, c], _:
+                return min(a * b, c)
+            case "shl", [a, _], Literal(int(count)):
+                return a << count
+        return 1
+
+
+def _join(accesses: dict[int, Instruction], alignment: int) -> None:
+    """Cover each aligned span that is used throughout, or nearly so by loads, widest first."""
+    size = next(iter(accesses.values())).type.itemsize
+    width = min(alignment, _WIDEST)
+    while width > size:
+        for start in sorted(offset for offset in accesses if offset % width == 0):
+            span = [offset for offset in range(start, start + width, size) if offset in accesses]
+            may_skip_one = accesses[start].name == "ld" and width == 4 * size
+            if len(span) >= width // size - may_skip_one:
+                for offset in span:
+                    accesses.pop(offset).merged_width = width if offset == start else 0
+        width //= 2
+
+
+def _merge_shared(run: Run, alignments: _Alignments, starts: dict[Variable, int]) -> None:
+    open_sets: dict[tuple[str, Operand, int], dict[int, Instruction]] = defaultdict(dict)
+
+    def close(keys: Iterable[tuple[str, Operand, int]]) -> None:
+        for key in list(keys):
+            _join(open_sets.pop(key), alignments.of(key[1]))
+
+    for op in run.body:
+        address = next((each for each in op.operands if isinstance(each, Address)), None)
+        if address and op.has("shared") and op.name in ("ld", "st"):
+            base, offset = address.base, address.offset
+            if isinstance(base, Variable):  # Neighbouring variables are joined too.
+                base, offset = Literal(0), offset + starts[base]
+            # An access cannot move past one that may touch the same bytes, unless both read.
+            close(key for key in open_sets if key[1] != base and "st" in (key[0], op.name))
+            if not (op.guard or op.has("volatile", "v2", "v4")):
+                open_sets[op.name, base, op.type.itemsize].setdefault(offset, op)
+        elif op.name in ("bar", "call") or (op.name in ("atom", "red") and not op.has("global")):
+            close(open_sets)
+        if open_sets:
+            written = _targets(op)
+            close(key for key in open_sets if key[1] in written)
+    close(open_sets)
+
+
+def _may_fuse(op: Instruction, *names: str) -> bool:
+    """An explicit rounding, as in `__fmul_rn`, forbids it."""
+    is_plain = op.modifiers in (("f32",), ("f64",), ("f16",), ("f16x2",))
+    return op.name in names and is_plain and not op.guard
+
+
+def _factors(product: Operand) -> tuple[Register, Register]:
+    assert isinstance(product, Register)
+    return Register(f"{product.name}.a", product.storage), Register(
+        f"{product.name}.b", product.storage
+    )
+
+
+def _fused(op: Instruction, products: set[Operand]) -> list[Instruction]:
+    def another(name: str, *operands: Operand) -> Instruction:
+        return Instruction(name, op.modifiers, operands, op.line)
+
+    if op.name == "mul" and op.operands[0] in products:
+        # Its factors are kept, since their own registers may change before they are used.
+        kept = zip(_factors(op.operands[0]), op.operands[1:], strict=True)
+        return [*(another("mov", *pair) for pair in kept), op]
+    if not _may_fuse(op, "add", "sub") or products.isdisjoint(op.operands[1:]):
+        return [op]
+    target, left, right = op.operands
+    a, b = _factors(left if left in products else right)
+    addend = right if left in products else left
+    if op.name == "add":
+        return [another("fma", target, a, b, addend)]
+    negated = Register(f"negated.{op.modifiers[0]}", a.storage)
+    if left in products:
+        return [another("neg", negated, addend), another("fma", target, a, b, negated)]
+    return [another("neg", negated, a), another("fma", target, negated, b, addend)]
+
+
+def _products_only_added(body: list[Instruction]) -> set[Operand]:
+    elsewhere = Counter(
+        leaf
+        for op in body
+        for leaf in leaves(op.operands[:1] if _may_fuse(op, "add", "sub") else op.operands)
+    )
+    return {
+        op.operands[0] for op in body if _may_fuse(op, "mul") and elsewhere[op.operands[0]] == 1
+    }
+
+
+def assemble(runs: list[Run], shared_starts: dict[Variable, int]) -> None:
+    """Rewrite one function's runs. `shared_starts` has each shared variable's offset."""
+    products = _products_only_added([op for run in runs for op in run.body])
+    alignments = _Alignments(runs, shared_starts) if shared_starts else None
+    for run in runs:
+        if alignments:
+            _merge_shared(run, alignments, shared_starts)
+        run.body = [each for op in run.body for each in _fused(op, products)]

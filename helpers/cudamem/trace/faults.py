@@ -1,0 +1,46 @@
+"""What a kernel did wrong, and which thread did it first."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cudamem.trace.threads import Batch
+
+
+@dataclass
+class Fault:
+    """One kind of mistake on one line.
+
+    Attributes:
+        kind: "out of bounds", "misaligned", "unwritten", "race", "barrier", "read-only" or "trap".
+        line: the line of the source, from 1.
+        thread: the `threadIdx` of the first thread that was seen to make it.
+        block: that thread's `blockIdx`.
+        detail: what it did, in words.
+        count: how many times any thread did.
+    """
+
+    kind: str
+    line: int
+    thread: tuple[int, ...]
+    block: tuple[int, ...]
+    detail: str
+    count: int
+
+    def __str__(self) -> str:
+        more = f" ({self.count:,} times in all)" if self.count > 1 else ""
+        who = f"thread {self.thread} of block {self.block}"
+        return f"line {self.line}, {self.kind}: {who} {self.detail}{more}."
+
+
+class FaultLog:
+    def __init__(self) -> None:
+        self._found: dict[tuple[int, str], Fault] = {}
+
+    def add(self, kind: str, line: int, batch: Batch, threads: np.ndarray, detail: str) -> None:
+        """`detail` is about the first of `threads`."""
+        fault = Fault(kind, line, *batch.identify(threads[0]), detail, 0)
+        self._found.setdefault((line, kind), fault).count += len(threads)
+
+    def all(self) -> tuple[Fault, ...]:
+        return tuple(self._found.values())
