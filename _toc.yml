@@ -12,6 +12,7 @@ parts:
       - file: notebooks/global-memory
       - file: notebooks/shared-memory
       - file: notebooks/constant-and-texture
+      - file: notebooks/x-ray
   - caption: Moving data
     numbered: 1
     chapters:

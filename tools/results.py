@@ -7,11 +7,12 @@ from typing import Any
 
 from cudamem.bench import tables
 from cudamem.bench.transfers import CUPY, OURS
-from cudamem.units import format_bytes
+from cudamem.units import format_bytes, format_seconds
 from tools import chapters
 
 REPORT = chapters.ROOT / "book/results/bench.json"
 PLOT = REPORT.with_suffix(".png")
+XRAY = REPORT.with_name("xray.json")
 PAGES = (chapters.ROOT / "book/results.md", chapters.ROOT / "README.md")
 _BLOCK = re.compile(r"(<!-- recorded: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
@@ -41,6 +42,27 @@ def _chapter_costs() -> str:
     return tables.as_markdown(table)
 
 
+def _xray_speeds() -> str:
+    found = json.loads(XRAY.read_text(encoding="utf-8"))
+    transpose, numba, saxpy, larger = (
+        found["runs"][name] for name in ("transpose", "numba", "saxpy", "four times the saxpy")
+    )
+    took, peak = format_seconds(saxpy["seconds"]), format_bytes(saxpy["peak_bytes"])
+    gain = numba["seconds"] / transpose["seconds"]
+    rows = [
+        [f"Speed, on {found['processor']}", "Target", "Measured"],
+        ["A 256 × 256 tiled transpose", "0.5 s", format_seconds(transpose["seconds"])],
+        [f"Numba {found['numba']}'s simulator on it", "25× as long", f"{gain:.0f}×"],
+        ["A saxpy of 2²⁰ threads", "5 s and 1 GiB", f"{took} and {peak}"],
+        [
+            "The same with four times the threads",
+            "4× as long",
+            f"{larger['seconds'] / saxpy['seconds']:.1f}×",
+        ],
+    ]
+    return tables.as_markdown(rows)
+
+
 def refreshed(page: Path) -> str:
     report = json.loads(REPORT.read_text(encoding="utf-8"))
     blocks = {
@@ -49,6 +71,7 @@ def refreshed(page: Path) -> str:
         "speeds": tables.as_markdown(tables.speed_table(report)),
         "kernels": tables.as_markdown(tables.kernel_table(report)),
         "owners": tables.as_markdown(tables.owner_table(report)),
+        "xray": _xray_speeds(),
         "targets": tables.as_markdown(tables.target_table(report)),
         "chapters": _chapter_costs(),
     }

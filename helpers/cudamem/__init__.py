@@ -6,6 +6,7 @@ The names in `__all__` are the public interface. Importing it touches no GPU and
 from cudamem import model
 from cudamem.bench.timeline import Timeline
 from cudamem.bench.timing import Timing, compare, measure
+from cudamem.exercises.grading import grade
 from cudamem.memory.growable import GrowableArray
 from cudamem.memory.managed import ManagedArray, managed_empty
 from cudamem.memory.pinned import pinned_bytes, pinned_empty
@@ -51,6 +52,7 @@ __all__ = [
     "device_info",
     "download",
     "driver",
+    "grade",
     "managed_empty",
     "measure",
     "model",

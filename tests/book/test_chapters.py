@@ -56,6 +56,9 @@ def test_chapters_start_alike_and_are_all_in_the_contents():
 def test_any_cell_can_run_twice(path):
     notebook = chapters.read(path)
     sources = [cell.source for cell in chapters.code_cells(notebook)]
+    sources = [
+        source for source in sources if "cudamem.grade(" not in source
+    ]  # They keep no state.
     notebook.cells = [nbformat.v4.new_code_cell(source) for source in sources for _ in range(2)]
     record.execute(notebook)
     assert notebook.cells[-1].execution_count == 2 * len(sources)

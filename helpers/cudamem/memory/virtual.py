@@ -2,7 +2,7 @@
 
 from collections import deque
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 from cudamem.runtime.api import cudart, driver
 from cudamem.runtime.installation import require_gpu
@@ -13,12 +13,23 @@ def round_up(nbytes: int, multiple: int) -> int:
     return -(-nbytes // multiple) * multiple
 
 
-def _properties(device: int) -> Any:
-    properties = driver.CUmemAllocationProp()
-    properties.type = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
-    properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
-    properties.location.id = device
-    return properties
+class Description(NamedTuple):
+    """What the driver's calls need to be told about plain memory on one GPU."""
+
+    properties: Any
+    access: Any
+    granule: int
+
+    @classmethod
+    def of(cls, device: int) -> "Description":
+        properties, access = driver.CUmemAllocationProp(), driver.CUmemAccessDesc()
+        properties.type = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+        properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+        properties.location.id = device
+        access.location = properties.location
+        access.flags = driver.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+        least = driver.CUmemAllocationGranularity_flags.CU_MEM_ALLOC_GRANULARITY_MINIMUM
+        return cls(properties, access, driver.cuMemGetAllocationGranularity(properties, least))
 
 
 def _unmap_last(address: int, ends: list[int]) -> None:
@@ -39,12 +50,7 @@ class Reservation:
     def __init__(self, nbytes: int) -> None:
         device = cudart.cudaGetDevice()
         cudart.cudaSetDevice(device)  # The driver's calls need a context in this thread.
-        self._properties = _properties(device)
-        self._access = driver.CUmemAccessDesc()
-        self._access.location = self._properties.location
-        self._access.flags = driver.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
-        least = driver.CUmemAllocationGranularity_flags.CU_MEM_ALLOC_GRANULARITY_MINIMUM
-        self.granule: int = driver.cuMemGetAllocationGranularity(self._properties, least)
+        self._properties, self._access, self.granule = Description.of(device)
         self.reserved = reserved = round_up(max(nbytes, 1), self.granule)
         self.address = address = int(driver.cuMemAddressReserve(reserved, 0, 0, 0))
         self._ends = ends = [0]  # Each mapped piece runs from one of these offsets to the next.

@@ -1,0 +1,64 @@
+"""`grade`: checks an answer, and says what is wrong with it."""
+
+import difflib
+import importlib
+import textwrap
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from cudamem.exercises.task import TASKS, Task, WrongAnswer
+from cudamem.runtime.features import why_missing
+from cudamem.runtime.installation import why_no_gpu
+
+_TASK_MODULES = ("inside_gpu", "moving_data", "address_space")
+
+
+@dataclass(frozen=True, repr=False)
+class Grade:
+    """The verdict on an answer. It is true only if the answer passed.
+
+    Attributes:
+        passed: True or False; None if this machine cannot grade it.
+        message: what is wrong, with a hint.
+    """
+
+    passed: bool | None
+    message: str
+
+    def __bool__(self) -> bool:
+        return bool(self.passed)
+
+    def __repr__(self) -> str:
+        lines = self.message.split("\n")
+        return "\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines)
+
+
+@cache
+def all_tasks() -> dict[str, Task]:
+    for module in _TASK_MODULES:
+        importlib.import_module(f"cudamem.exercises.{module}")
+    return TASKS
+
+
+def grade(name: str, answer: Any) -> Grade:
+    """Check the answer to one of the book's exercises: CUDA source, or a Python function.
+
+    It checks values and the use of memory, never time. A wrong answer raises nothing, and cannot
+    harm this process's CUDA context: kernels run in the X-ray, and host code in a child process.
+    """
+    if name not in all_tasks():
+        near = difflib.get_close_matches(str(name), all_tasks(), 1)
+        raise ValueError(
+            f"there is no exercise {name!r}." + "".join(f" Is it {n!r}?" for n in near)
+        )
+    task = all_tasks()[name]
+    if task.needs_gpu and why_no_gpu():
+        return Grade(None, "Not graded: this exercise needs a GPU.")
+    if task.feature and (reason := why_missing(task.feature)):
+        return Grade(None, f"Not graded: this exercise {reason}.")
+    try:
+        task.check(answer)
+    except WrongAnswer as wrong:
+        return Grade(False, f"Not yet. {wrong}\nHint: {task.hint}")
+    return Grade(True, "Passed.")

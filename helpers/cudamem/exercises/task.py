@@ -1,0 +1,39 @@
+"""What every kind of exercise has in common."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+class WrongAnswer(Exception):
+    """Its message tells the reader what is wrong."""
+
+
+@dataclass(frozen=True)
+class Task:
+    check: Callable[[Any], None]  # Raises WrongAnswer.
+    hint: str
+    needs_gpu: bool = False
+    feature: str | None = None
+
+
+TASKS: dict[str, Task] = {}
+
+
+def require(condition: object, complaint: str) -> None:
+    if not condition:
+        raise WrongAnswer(complaint)
+
+
+def compare_values(what: str, got: Any, expected: np.ndarray, tolerance: float = 0) -> None:
+    got = np.asarray(got)
+    require(got.shape == expected.shape, f"{what} has the shape {got.shape}, not {expected.shape}.")
+    differs = ~np.isclose(got, expected, 0, tolerance) if tolerance else got != expected
+    if differs.any():
+        place = tuple(np.argwhere(differs)[0].tolist())
+        raise WrongAnswer(
+            f"{what}[{', '.join(map(str, place))}] is {got[place]}, and should be "
+            f"{expected[place]}. {differs.sum():,} of {differs.size:,} values are wrong."
+        )

@@ -1,0 +1,93 @@
+"""Takes each skeleton and solution from its notebook, and puts it to the grader."""
+
+import re
+import runpy
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+
+import cudamem
+from cudamem.exercises.grading import all_tasks
+from tests.exercises.wrong_answers import SLIPS
+from tools import chapters
+
+pytestmark = pytest.mark.nvrtc
+CELLS = {
+    (found[1], found[2]): (path.stem, cell.source)
+    for path in chapters.chapter_paths()
+    for cell in chapters.code_cells(chapters.read(path))
+    if (found := re.search(r'cudamem\.grade\("(\w+)", (answer|solution)\)', cell.source))
+}
+
+
+def each_task():
+    for name, task in all_tasks().items():
+        marks = [pytest.mark.gpu] if task.needs_gpu else []
+        marks += [pytest.mark.needs(task.feature)] if task.feature else []
+        yield pytest.param(name, marks=marks)
+
+
+def defined_by(source, path):
+    """The answer that a cell gives to the grader. A function must come from a real file."""
+    given = []
+    path.write_text(source, encoding="utf-8")
+    collector = SimpleNamespace(grade=lambda _, answer: not given.append(answer), needs=bool)
+    runpy.run_path(str(path), {"cudamem": collector})
+    return given[0]
+
+
+@pytest.mark.parametrize("name", list(each_task()))
+def test_the_solution_passes_and_the_skeleton_and_a_slip_fail(name, tmp_path):
+    skeleton, solution = (CELLS[name, role][1] for role in ("answer", "solution"))
+    right, wrong, complaint = SLIPS[name]
+    assert right in solution
+    sources = (solution, skeleton, solution.replace(right, wrong))
+    answers = [defined_by(source, tmp_path / f"cell{n}.py") for n, source in enumerate(sources)]
+    with ThreadPoolExecutor(3 if all_tasks()[name].needs_gpu else 1) as graders:
+        solved, unsolved, slipped = graders.map(cudamem.grade, [name] * 3, answers)
+    assert solved.passed, solved
+    assert (unsolved.passed, slipped.passed) == (False, False)
+    assert re.search(complaint, slipped.message), slipped
+    assert "Hint: " in unsolved.message
+
+
+def test_every_chapter_has_two_and_half_of_them_need_no_gpu():
+    homes = [chapter for (_, role), (chapter, _) in CELLS.items() if role == "answer"]
+    assert all(homes.count(path.stem) >= 2 for path in chapters.chapter_paths())
+    assert {name for name, _ in CELLS} == set(all_tasks()) == set(SLIPS)
+    assert len(homes) >= 40
+    assert sum(not task.needs_gpu for task in all_tasks().values()) >= 20
+
+
+@pytest.mark.parametrize(
+    ("name", "answer", "complaint"),
+    [
+        ("halve", None, "must be CUDA source"),
+        ("halve", "not C++", "could not compile"),
+        ("halve", "__global__ void other() {}", "no single __global__ function named 'halve'"),
+        ("halve", "__global__ void halve(float* x) {}", "takes 1 arguments"),
+        (
+            "halve",
+            "__global__ void halve(volatile float* a, float*, int) { while (*a < 99); }",
+            "endless",
+        ),
+        ("halve", "__global__ void halve(float* a, float*, int) { a[0] = 1000; }", "is an input"),
+        ("all_pairs", "text", "must be a function"),
+    ],
+)
+def test_no_answer_makes_the_grader_raise(name, answer, complaint):
+    verdict = cudamem.grade(name, answer)
+    assert not verdict
+    assert complaint in verdict.message
+
+
+def test_a_misspelt_name_is_an_error_with_a_suggestion():
+    with pytest.raises(ValueError, match="Is it 'halve'"):
+        cudamem.grade("half", "")
+
+
+def test_what_cannot_be_graded_here_is_not_passed(monkeypatch):
+    monkeypatch.setattr("cudamem.exercises.grading.why_no_gpu", lambda: "none")
+    verdict = cudamem.grade("peek", print)
+    assert (verdict.passed, bool(verdict)) == (None, False)

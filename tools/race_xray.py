@@ -1,0 +1,92 @@
+"""Times the X-ray beside Numba's CUDA simulator, on two cores. It needs Numba, and no GPU."""
+
+import importlib
+import json
+import multiprocessing
+import os
+import platform
+import resource
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from cudamem import KiB, xray
+from tools import chapters, results
+
+SIDE = 256
+SOURCE = (chapters.ROOT / "tests/trace/reference.cu").read_text(encoding="utf-8")
+Prepared = tuple[Callable[[], object], np.ndarray, np.ndarray]  # The work, its output, the truth.
+cuda: Any = None  # Numba's simulator finds its module among the kernel's globals.
+
+
+def _matrices() -> tuple[np.ndarray, np.ndarray]:
+    matrix = np.random.default_rng(0).random((SIDE, SIDE), dtype=np.float32)
+    return matrix, np.zeros_like(matrix)
+
+
+def transpose() -> Prepared:
+    (matrix, out), tiles = _matrices(), (SIDE // 32, SIDE // 32)
+    work = partial(xray, SOURCE, "transpose_tiled", tiles, (32, 8), (matrix, out, SIDE))
+    return work, out, matrix.T
+
+
+def _numba_kernel(matrix: Any, out: Any) -> None:
+    tile = cuda.shared.array((32, 32), np.float32)
+    x, left, top = cuda.threadIdx.x, cuda.blockIdx.x * 32, cuda.blockIdx.y * 32
+    for y in range(cuda.threadIdx.y, 32, 8):
+        tile[y, x] = matrix[top + y, left + x]
+    cuda.syncthreads()
+    for y in range(cuda.threadIdx.y, 32, 8):
+        out[left + y, top + x] = tile[x, y]
+
+
+def numba() -> Prepared:
+    global cuda
+    os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
+    cuda = importlib.import_module("numba.cuda")
+    (matrix, out), tiles = _matrices(), (SIDE // 32, SIDE // 32)
+    return partial(cuda.jit(_numba_kernel)[tiles, (32, 8)], matrix, out), out, matrix.T
+
+
+def saxpy(count: int) -> Prepared:
+    x, y = np.random.default_rng(0).random((2, count), dtype=np.float32)
+    return partial(xray, SOURCE, "saxpy", count // 256, 256, (x, y, 2, count)), y, y + 2 * x
+
+
+def _time(prepare: Callable[[], Prepared]) -> dict[str, float]:
+    work, out, expected = prepare()
+    start = time.perf_counter()
+    work()
+    seconds = time.perf_counter() - start
+    if not np.array_equal(out, expected):
+        raise RuntimeError(f"{prepare} gave wrong values")
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * KiB
+    return {"seconds": seconds, "peak_bytes": peak}
+
+
+def main() -> None:
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    cases: dict[str, Callable[[], Prepared]] = {
+        "transpose": transpose,
+        "numba": numba,
+        "saxpy": partial(saxpy, 2**20),
+        "four times the saxpy": partial(saxpy, 2**22),
+    }
+    report: dict[str, Any] = {"format": 1, "numba": version("numba"), "runs": {}}
+    report["processor"] = f"two {platform.machine()} cores"
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as fresh:
+        for name, prepare in cases.items():
+            runs = sorted(fresh.map(_time, [prepare] * 3), key=lambda run: run["seconds"])
+            report["runs"][name] = runs[1]
+    results.XRAY.write_text(json.dumps(report, indent=1) + "\n", encoding="utf-8")
+    results.update_pages()
+
+
+if __name__ == "__main__":
+    main()
