@@ -76,9 +76,18 @@ class MemorySystem:
         for touched in counted.values():
             self.tally.add(op, group, addresses, touched, width)
 
-    def _cells(self, group: Group, chosen: Any, places: Array, width: int) -> tuple[Array, Array]:
-        """A thread and a cell for every grain of shared memory that is touched."""
-        grains = np.arange(width // self.grain)
+    def _cells(
+        self,
+        group: Group,
+        chosen: Any,
+        places: Array,
+        width: int,
+        unused: frozenset[int] = frozenset(),
+        part_bytes: int = 1,
+    ) -> tuple[Array, Array]:
+        """A thread and a cell for every grain of shared memory that is touched and used."""
+        starts = (at for at in range(0, width, self.grain) if at // part_bytes not in unused)
+        grains = np.fromiter(starts, int) // self.grain
         cells = (places // self.grain)[:, None] + grains
         return np.repeat(group.ids[chosen], len(grains)), cells.ravel()
 
@@ -92,7 +101,8 @@ class MemorySystem:
             for part in range(count):
                 values[part, chosen] = elements[first + part]
             if segment.space == "shared":
-                self.hazards.read(op, segment.name, *self._cells(group, chosen, places, width))
+                cells = self._cells(group, chosen, places, width, op.unused, dtype.itemsize)
+                self.hazards.read(op, segment.name, *cells, dtype.itemsize // self.grain)
         return values
 
     def store(self, op: Instruction, group: Group, addresses: Array, values: list[Array]) -> None:
@@ -113,11 +123,15 @@ class MemorySystem:
     def update(
         self, op: Instruction, group: Group, addresses: Array, operands: list[Array]
     ) -> Array:
-        width, seen = op.type.itemsize, np.zeros(len(addresses), op.type)
+        """The values that each thread found, with a row for each part of a vector."""
+        count, size = 1 if op.has("cas") else len(operands), op.type.itemsize
+        width, seen = size * count, np.zeros((count, len(addresses)), op.type)
         for segment, chosen, places in self._reach(op, group, addresses, width):
             elements, skip = segment.elements(op.type)
-            given = (each[chosen] for each in operands)
-            seen[chosen] = atomics.apply(op, elements, (places - skip) // width, *given)
+            for part in range(count):
+                given = (each[chosen] for each in operands[part::count])
+                index = (places - skip) // size + part
+                seen[part, chosen] = atomics.apply(op, elements, index, *given)
             if segment.space == "shared":
                 threads, cells = self._cells(group, chosen, places, width)
                 if not op.has("exch"):

@@ -15,15 +15,6 @@ _WIDEST = 16
 _ANY = 1 << 64  # The alignment of zero.
 
 
-def _targets(op: Instruction) -> list[Register]:
-    is_written = op.operands and not isinstance(op.operands[0], Address)
-    return (
-        [each for each in leaves(op.operands[0]) if isinstance(each, Register)]
-        if is_written
-        else []
-    )
-
-
 def _lowest_bit(number: int) -> int:
     return number & -number or _ANY
 
@@ -38,7 +29,7 @@ class _Alignments:
         while not is_settled:
             before = dict(self._known)
             for op in (op for run in runs for op in run.body):
-                for target in _targets(op):
+                for target in op.targets:
                     self._known[target] = min(self.of(target), self._of_result(op))
             is_settled = before == self._known
 
@@ -99,7 +90,8 @@ def _merge_shared(run: Run, alignments: _Alignments, starts: dict[Variable, int]
         if address and op.has("shared") and op.name in ("ld", "st"):
             base, offset = address.base, address.offset
             if isinstance(base, Variable):  # Neighbouring variables are joined too.
-                base, offset = Literal(0), offset + starts[base]
+                offset += starts[base]
+                base = Literal(0)
             # An access cannot move past one that may touch the same bytes, unless both read.
             close(key for key in open_sets if key[1] != base and "st" in (key[0], op.name))
             if not (op.guard or op.has("volatile", "v2", "v4")):
@@ -107,7 +99,7 @@ def _merge_shared(run: Run, alignments: _Alignments, starts: dict[Variable, int]
         elif op.name in ("bar", "call") or (op.name in ("atom", "red") and not op.has("global")):
             close(open_sets)
         if open_sets:
-            written = _targets(op)
+            written = op.targets
             close(key for key in open_sets if key[1] in written)
     close(open_sets)
 
@@ -157,9 +149,19 @@ def _products_only_added(body: list[Instruction]) -> set[Operand]:
     }
 
 
+def _mark_unused(body: list[Instruction]) -> None:
+    """The compiler loads a struct's padding too, which nobody need have written."""
+    mentions = Counter(leaf for op in body for leaf in leaves(op.operands))
+    for op in body:
+        if op.name == "ld" and isinstance(parts := op.operands[0], tuple):
+            op.unused = frozenset(n for n, part in enumerate(parts) if mentions[part] == 1)
+
+
 def assemble(runs: list[Run], shared_starts: dict[Variable, int]) -> None:
     """Rewrite one function's runs. `shared_starts` has each shared variable's offset."""
-    products = _products_only_added([op for run in runs for op in run.body])
+    body = [op for run in runs for op in run.body]
+    _mark_unused(body)
+    products = _products_only_added(body)
     alignments = _Alignments(runs, shared_starts) if shared_starts else None
     for run in runs:
         if alignments:

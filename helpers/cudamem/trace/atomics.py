@@ -58,8 +58,10 @@ def _combining(combine: np.ufunc, memory: Array, places: Array, values: Array) -
 
 def apply(op: Instruction, memory: Array, places: Array, *operands: Array) -> Array:
     """Update `memory`, and return the value that each thread found."""
-    if op.has("f16x2", "v2", "v4"):
-        raise NotImplementedError
     if name := op.choice(*_COMBINING):
+        if op.has("f16x2"):
+            both = (2 * places[:, None] + np.arange(2)).ravel()
+            halves = np.ascontiguousarray(operands[0]).view(np.float16)
+            return _combining(_COMBINING[name], memory.view(np.float16), both, halves).view(op.type)
         return _combining(_COMBINING[name], memory, places, *operands)
     return _one_by_one(_ONE_BY_ONE[op.choice(*_ONE_BY_ONE) or ""], memory, places, *operands)

@@ -20,6 +20,7 @@ Reader = Callable[[Frame, Group], Array]
 _CARRY = Register("carry", TYPES["pred"])
 # These order or hasten accesses, and threads that run in step need neither.
 _NO_EFFECT = ("membar", "fence", "nanosleep", "prefetch", "prefetchu")
+_OF_ONE_HALF = {"f16x2": "f16", "u32": "u16", "s32": "s16"}
 _FOREIGN = {"bf16", "bf16x2", "tf32", "e4m3x2", "e5m2x2", "b128", "s16x2", "u16x2", "pack"}
 _FOREIGN |= {"xorsign", "satfinite", "arrive", "cluster", "shared::cluster"}
 
@@ -142,7 +143,8 @@ class Decoder:
         if op.has("ftz", "sat", "relu"):
             compute = partial(_with_modifiers, op, compute)
         if op.modifiers[-1] == "f16x2":
-            halves = Instruction(op.name, (*op.modifiers[:-1], "f16"), op.operands, op.line)
+            modifiers = tuple(_OF_ONE_HALF.get(each, each) for each in op.modifiers)
+            halves = Instruction(op.name, modifiers, op.operands, op.line)
             compute = partial(
                 _on_each_half, partial(_with_modifiers, halves, partial(entry.compute, halves))
             )
@@ -154,6 +156,31 @@ class Decoder:
             _write(frame, group, target, compute(*values))
 
         return step
+
+    def together(self, parts: list[tuple[Instruction, Group]], frame: Frame) -> None:
+        """Carry out as one the instructions of a kind that a warp's lanes have reached apart."""
+        first, batch = parts[0][0], parts[0][1].batch
+        ids = np.concatenate([group.ids for _, group in parts])
+        order = np.argsort(ids)
+        everyone = Group(batch, ids[order])
+        if first.has("warp"):
+            self._system.hazards.barrier(everyone, whole_block=False)
+            return
+        entry, values = ACROSS_LANES[first.name], []
+        for place, letter in enumerate(entry.takes, start=1):
+            pieces = [
+                np.broadcast_to(
+                    self.reader(op.operands[place], _type_for(op, letter))(frame, group),
+                    group.ids.shape,
+                )
+                for op, group in parts
+            ]
+            values.append(np.concatenate(pieces)[order])
+        results = entry.compute(first, everyone, *values)
+        results = results if isinstance(results, tuple) else (results,)
+        for op, group in parts:
+            own = np.searchsorted(everyone.ids, group.ids)
+            _write(frame, group, op.operands[0], tuple(each[own] for each in results))
 
     def _unpack(self, op: Instruction) -> Step:
         targets, read = _parts(op.operands[0]), self.reader(op.operands[1], op.type)
@@ -210,6 +237,6 @@ class Decoder:
             if op.name == "st":
                 system.store(op, group, addresses, operands)
             else:
-                _write(frame, group, targets, system.update(op, group, addresses, operands))
+                _write(frame, group, targets, tuple(system.update(op, group, addresses, operands)))
 
         return step

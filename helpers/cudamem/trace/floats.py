@@ -3,6 +3,11 @@
 A result is worked out as a float64 and the error left over, and is then rounded once.
 """
 
+import math
+import operator
+from collections.abc import Callable
+from fractions import Fraction
+
 import numpy as np
 
 Array = np.ndarray
@@ -69,6 +74,71 @@ def rounded(exact: Exact, dtype: np.dtype, mode: str | None) -> Array:
     down = (short_by < 0) & ((mode == "rm") | (mode == "rz") & (nearest > 0))
     towards = np.where(up, np.inf, -np.inf).astype(dtype)
     return np.where(up | down, np.nextafter(nearest, towards), nearest)
+
+
+def _round_fraction(exact: Fraction, mode: str | None) -> float:
+    """To a float64."""
+    try:
+        nearest = float(exact)
+    except OverflowError:
+        nearest = math.inf if exact > 0 else -math.inf
+    if mode == "rz":
+        mode = "rm" if exact > 0 else "rp"
+    if mode == "rp" and nearest < exact:
+        return math.nextafter(nearest, math.inf)
+    return math.nextafter(nearest, -math.inf) if mode == "rm" and nearest > exact else nearest
+
+
+def _mend_extremes(
+    result: Array, rule: Callable[..., Fraction], mode: str | None, is_extreme: Array, *given: Array
+) -> Array:
+    """Near the ends of float64's range the error itself is lost, so use fractions there."""
+    if is_extreme.any():
+        sources = np.array(np.broadcast_arrays(*given))
+        for index in np.flatnonzero(is_extreme & np.isfinite(sources).all(axis=0)):
+            if exact := rule(*map(Fraction, sources[:, index].tolist())):
+                result[index] = _round_fraction(exact, mode)
+    return result
+
+
+def _is_extreme(value: Array) -> Array:
+    size = np.abs(value)
+    return np.asarray(~((size > 2.0**-900) & (size < 2.0**1020)))
+
+
+def fma(a: Array, b: Array, c: Array, mode: str | None) -> Array:
+    if mode == "rm":  # By symmetry, which also gives a sum of zero its negative sign.
+        return -fma(-a, b, -c, "rp")
+    result = rounded(exact_fma(a, b, c), a.dtype, mode)
+    if a.itemsize < 8:
+        return result
+    is_extreme = _is_extreme(a * b) & (a != 0) & (b != 0) | (np.abs(c) >= 2.0**1020)
+    # A finite product that overflows only before it is added must not cancel an infinity.
+    result = np.where(np.isinf(c) & np.isfinite(a) & np.isfinite(b), c, result)
+    return _mend_extremes(result, lambda x, y, z: x * y + z, mode, is_extreme, a, b, c)
+
+
+def _rounded_by_residual(guess: Array, residual: Array, dtype: np.dtype, mode: str) -> Array:
+    """Its error has the residual's sign, and is too small to change which number is nearest."""
+    return rounded((guess, np.sign(residual) * np.abs(np.spacing(guess)) / 4), dtype, mode)
+
+
+def directed_quotient(a: Array, b: Array, mode: str) -> Array:
+    x, y = _doubles(a, b)
+    residual = exact_fma(-(x / y), y, x)[0] * np.sign(y)
+    result = _rounded_by_residual(x / y, residual, a.dtype, mode)
+    if a.itemsize < 8:
+        return result
+    is_extreme = (_is_extreme(x / y) | _is_extreme(x)) & (x != 0) & (y != 0)
+    return _mend_extremes(result, operator.truediv, mode, is_extreme, a, b)
+
+
+def directed_root(a: Array, mode: str) -> Array:
+    (x,) = _doubles(a)
+    scale = np.where(x < 1, 2.0**100, 2.0**-100)  # Keeps the residual within range.
+    root = np.sqrt(x) * scale
+    residual = exact_fma(-root, root, x * scale**2)[0]
+    return _rounded_by_residual(root / scale, residual, a.dtype, mode)
 
 
 def flushed(value: Array) -> Array:

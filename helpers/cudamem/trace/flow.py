@@ -7,8 +7,9 @@ have parted catch up with each other as they do on a GPU.
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from cudamem.trace.ptx import Function, Instruction
+from cudamem.trace.ptx import Function, Instruction, Register
 
 ENDINGS = ("bra", "brx", "ret", "exit")
 
@@ -27,20 +28,52 @@ class Run:
     def successors(self) -> list["Run"]:
         return [*self.targets, *([self.next] if self.next else [])]
 
-    @property
+    @cached_property
     def starts_with_barrier(self) -> bool:
         return bool(self.body) and is_barrier(self.body[0])
+
+    @cached_property
+    def starts_with_meeting(self) -> bool:
+        return bool(self.body) and _is_meeting(self.body[0])
+
+    @cached_property
+    def polled(self) -> list[Register]:
+        """The registers that it writes, if it is a loop that may wait for memory to change."""
+        polls = (op.name == "atom" or op.has("volatile", "acquire", "relaxed") for op in self.body)
+        may_wait = self in self.targets and any(polls)
+        return [each for op in self.body for each in op.targets] if may_wait else []
+
+    @cached_property
+    def burden(self) -> float:
+        """The work of its slower instructions, in accesses to global memory."""
+        return sum(map(_burden, self.body))
+
+
+def _burden(op: Instruction) -> float:
+    if op.name in ("atom", "red"):
+        return 3
+    if op.name in ("ld", "ldu", "st"):
+        return 0.5 if op.has("param") else 1 if op.has("global", "const") else 2
+    if op.name == "fma":
+        return 0.7 if op.has("f64") else 0.2
+    return 1 if _is_meeting(op) else 0
 
 
 def is_barrier(instruction: Instruction) -> bool:
     return instruction.name in ("bar", "barrier") and not instruction.has("warp")
 
 
+def _is_meeting(op: Instruction) -> bool:
+    """Whether it waits for the lanes in a mask, which is its last operand."""
+    is_of_warp = op.name in ("shfl", "vote", "match", "redux") or op.has("warp")
+    return is_of_warp and op.has("sync") and not op.guard
+
+
 def _cut(function: Function) -> list[Run]:
     body = function.body
     starts = {0, len(body), *function.labels.values()}
     starts |= {index + 1 for index, each in enumerate(body) if each.name in ENDINGS}
-    starts |= {index for index, each in enumerate(body) if is_barrier(each)}
+    starts |= {index for index, each in enumerate(body) if is_barrier(each) or _is_meeting(each)}
     places = sorted(starts)
     runs = {
         start: Run(body[start:end]) for start, end in zip(places, [*places[1:], None], strict=True)

@@ -80,9 +80,11 @@ class Hazards:
             _ATOMIC if op.name in ("atom", "red") else _VOLATILE if op.has("volatile") else _PLAIN
         )
 
-    def read(self, op: Instruction, name: str, threads: Array, cells: Array) -> None:
+    def read(self, op: Instruction, name: str, threads: Array, cells: Array, span: int = 1) -> None:
+        """A value is `span` cells. One that is written in part may be a field and its padding."""
         manner = self._begin(op)
-        if len(blank := threads[self._write.time[cells] == 0]):
+        is_written = self._write.time[cells].reshape(-1, span).any(axis=1)
+        if len(blank := threads[::span][~is_written]):
             detail = f"reads a part of {name} that no thread has written"
             self._log.add("unwritten", op.line, self._batch, np.unique(blank), detail)
         racing = self._unordered(self._write, cells, threads, manner)

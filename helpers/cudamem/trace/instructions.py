@@ -90,7 +90,7 @@ for _name, _function in _APPROXIMATED.items():
 @instruction("add")
 def _add(op: Instruction, a: Array, b: Array) -> Any:
     if mode := _directed(op):
-        return floats.rounded(floats.exact_sum(a, b), op.type, mode)
+        return floats.fma(a, np.ones(1, op.type), b, mode)
     if op.has("sat") and op.type.kind == "i":
         return np.clip(a.astype(np.int64) + b, -(2**31), 2**31 - 1).astype(op.type)
     return a + b
@@ -113,7 +113,7 @@ def _high_half(a: Array, b: Array) -> Any:
 @instruction("mul", gives="W")
 def _mul(op: Instruction, a: Array, b: Array) -> Any:
     if mode := _directed(op):
-        return floats.rounded(floats.exact_product(a, b), op.type, mode)
+        return floats.fma(a, b, np.full(1, 0.0 if mode == "rm" else -0.0, op.type), mode)
     if op.has("wide"):
         return a.astype(f"{a.dtype.kind}{2 * a.itemsize}") * b
     return _high_half(a, b) if op.has("hi") else a * b
@@ -123,7 +123,7 @@ def _mul(op: Instruction, a: Array, b: Array) -> Any:
 def _fma(op: Instruction, a: Array, b: Array, c: Array) -> Any:
     if op.type.kind != "f":
         return _mul(op, a, b) + c
-    return floats.rounded(floats.exact_fma(a, b, c), op.type, _directed(op))
+    return floats.fma(a, b, c, _directed(op))
 
 
 @instruction("mul24", "mad24")
@@ -142,23 +142,12 @@ def _with_carry(op: Instruction, carry: Array, a: Array, b: Array, *addend: Arra
     return (x + y + carried).view(op.type), (x + y < x) | (x + y + carried < carried)
 
 
-def _rounded_by_residual(op: Instruction, guess: Array, residual: Array) -> Array:
-    return floats.rounded((guess.astype(np.float64), residual), op.type, _directed(op))
-
-
 @instruction("div")
 def _div(op: Instruction, a: Array, b: Array) -> Any:
     if op.type.kind != "f":
         return np.where(b == 0, ~np.zeros_like(a), (a - np.fmod(a, b)) // b)
-    if not _directed(op):
-        return a / b
-    residual = floats.exact_fma(-(a / b), b, a)[0] * np.sign(b)
-    return _rounded_by_residual(op, a / b, _nudge(a / b, residual))
-
-
-def _nudge(guess: Array, residual: Array) -> Array:
-    """An error of the residual's sign, and too small to change which number is nearest."""
-    return np.asarray(np.sign(residual) * np.abs(np.spacing(guess.astype(np.float64))) / 4)
+    mode = _directed(op)
+    return floats.directed_quotient(a, b, mode) if mode else a / b
 
 
 @instruction("rcp")
@@ -168,10 +157,8 @@ def _rcp(op: Instruction, a: Array) -> Any:
 
 @instruction("sqrt")
 def _sqrt(op: Instruction, a: Array) -> Any:
-    root = np.sqrt(a)
-    if not _directed(op):
-        return root
-    return _rounded_by_residual(op, root, _nudge(root, floats.exact_fma(-root, root, a)[0]))
+    mode = _directed(op)
+    return floats.directed_root(a, mode) if mode else np.sqrt(a)
 
 
 @instruction("rem")
@@ -217,8 +204,6 @@ def _setp(op: Instruction, a: Array, b: Array, *other: Array) -> Any:
 def _set(op: Instruction, *values: Array) -> Any:
     found = _setp(op, *values)
     is_true = found[0] if isinstance(found, tuple) else found
-    if op.has("f16x2"):
-        return np.where(is_true, 0x3C00 if op.modifiers[-2] == "f16x2" else 0xFFFF, 0).astype("u2")
     result = is_true.astype(op.types[0])
     return result if result.dtype.kind == "f" else -result
 
@@ -272,6 +257,16 @@ def _count_bits(op: Instruction, a: Array) -> Any:
 def _bfind(op: Instruction, a: Array) -> Any:
     length = _bit_length(np.where(a < 0, ~a, a))
     return np.where((length > 0) & op.has("shiftamt"), _bits(op) - length, length - 1)
+
+
+@instruction("fns")
+def _nth_set_bit(_: Instruction, mask: Array, base: Array, offset: Array) -> Any:
+    mask, base, offset = (each[:, None] for each in np.broadcast_arrays(mask, base, offset))
+    offset, steps = offset.view(np.int32), np.arange(32)
+    places = base + np.sign(offset) * steps
+    is_set = (places >= 0) & (places < 32) & (mask >> (places & 31) & 1 == 1)
+    is_found = is_set & (is_set.cumsum(axis=1) == np.maximum(np.abs(offset), 1))
+    return np.where(is_found, places, -1).max(axis=1).astype(np.uint32)
 
 
 @instruction("brev")

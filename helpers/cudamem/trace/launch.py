@@ -20,6 +20,7 @@ from cudamem.trace.memory import Memory
 from cudamem.trace.parser import parse
 from cudamem.trace.ptx import Function, Instruction, Module, Operand, Register, Variable, leaves
 from cudamem.trace.report import KernelFault, Report
+from cudamem.trace.tally import Traffic
 from cudamem.trace.threads import Batch, Launch
 from cudamem.units import MiB, format_bytes
 
@@ -59,6 +60,12 @@ def _batches(launch: Launch, used: Sequence[Operand], system: MemorySystem) -> I
         first += count
 
 
+def _without_printing(traffic: tuple[Traffic, ...], body: list[Instruction]) -> tuple[Traffic, ...]:
+    """The arguments of `printf` go through local memory, which is no array of the reader's."""
+    passing = {(op.line, "local", "store") for op in body if "vprintf" in op.operands}
+    return tuple(each for each in traffic if (each.line, each.space, each.kind) not in passing)
+
+
 def xray(
     source: str,
     name: str,
@@ -79,7 +86,8 @@ def xray(
     Raises KernelFault if the kernel goes out of bounds, races and so on; with `check=False` the
     report lists such faults instead. Raises UnsupportedError for an instruction that it cannot
     run, and LimitError for a launch of over 2²⁴ threads, or when the threads that run together
-    have taken `max_steps` instructions. After any error the arrays are as they were.
+    have taken `max_steps` steps. Most instructions are one step, and an access to memory is from
+    5 to about 50. After any error the arrays are as they were.
     """
     launch = Launch(*launch_shape(grid, block, shared_bytes), operator.index(shared_bytes))
     if (threads := math.prod(launch.block)) > 1024:
@@ -122,7 +130,8 @@ def xray(
         with np.errstate(all="ignore"):
             for batch in _batches(launch, used, system):
                 machine.run(compiled.symbol, batch)
-        report = Report(source, name, launch, system.tally.all(), system.faults.all())
+        traffic = _without_printing(system.tally.all(), body)
+        report = Report(source, name, launch, traffic, system.faults.all())
         if check and report.faults:
             raise KernelFault(report)
     except BaseException:

@@ -5,24 +5,28 @@ from typing import Any
 
 import numpy as np
 
+from cudamem.model.access import LANES
 from cudamem.trace.access import MemorySystem
 from cudamem.trace.decoding import Decoder, Step
 from cudamem.trace.flow import Run
+from cudamem.trace.printing import Printer
 from cudamem.trace.ptx import TYPES, Function, Instruction, Register, UnsupportedError, Variable
+from cudamem.trace.schedule import Rank, Schedule
 from cudamem.trace.threads import Batch, Frame, Group
 
 Array = np.ndarray
 Program = dict[str, tuple[Function, list[Run]]]
 _DEEPEST_CALL = 64
-_LIBRARY_CALLS = {"vprintf": "printf", "malloc": "malloc", "free": "free"}
+_FIRST_PATIENCE = 1000
 
 
 class LimitError(ValueError):
     """A launch is too large for the X-ray, or runs too long."""
 
 
-def _joined(parts: list[Array]) -> Array:
-    return parts[0] if len(parts) == 1 else np.sort(np.concatenate(parts), kind="stable")
+def _lane_bits(flags: Array) -> Array:
+    """A word for each warp, from a flag for each thread."""
+    return np.packbits(flags, bitorder="little").view("<u4")
 
 
 class Machine:
@@ -36,41 +40,129 @@ class Machine:
             quote,
         )
         self._decoder = Decoder(system, self._call)
+        self._printer = Printer(system.memory)
         self._steps: dict[Instruction, Step] = {}
-        self._taken = 0
+        self._taken = self._longest = 0
+        self._patience: dict[int, int] = {}  # The steps at which to try one block, by call depth.
         self._ended: Array
 
     def run(self, name: str, batch: Batch) -> None:
         self._system.start(batch)
-        self._taken, self._ended = 0, np.zeros(batch.size, bool)
-        self._execute(self._program[name][1][0], Frame(batch, 0), Group(batch, batch.everyone()))
+        self._taken, self._patience, self._ended = 0, {}, np.ones(batch.size, bool)
+        everyone = Group(batch, batch.everyone())
+        self._ended[everyone.index] = False
+        self._execute(self._program[name][1][0], Frame(batch, 0), everyone)
+        self._longest = max(self._longest, self._taken)
 
     def _execute(self, entry: Run, frame: Frame, everyone: Group) -> None:
-        ready: dict[tuple[float, ...], tuple[Run, list[Array]]] = {}
-        waiting: dict[Run, list[Array]] = {}
+        schedule = Schedule()
+        schedule.ready.add((), entry, everyone.ids)
+        self._drain(schedule, frame, everyone.batch, may_narrow=everyone.batch.blocks > 1)
+        if schedule.spinning:
+            _, run, ids = schedule.spinning.pop()
+            raise self._too_long(run, Group(everyone.batch, ids))
 
-        def send(ids: Array, to: Run, rank: tuple[float, ...]) -> None:
-            if len(ids):
-                ready.setdefault(rank, (to, []))[1].append(ids)
-
-        def go_through(run: Run, ids: Array) -> None:
-            for to, leaving in self._go_through(run, frame, Group(everyone.batch, ids)):
-                send(leaving, to, run.ranks[to])
-
-        send(everyone.ids, entry, ())
-        while ready or waiting:
-            while ready:
-                run, parts = ready.pop(min(ready))
-                if run.starts_with_barrier:
-                    waiting.setdefault(run, []).extend(parts)
+    def _drain(self, schedule: Schedule, frame: Frame, batch: Batch, may_narrow: bool) -> None:
+        """Go on until every thread has left the function, or waits for what cannot come."""
+        has_moved = True
+        while True:
+            if schedule.ready:
+                if may_narrow and self._is_overdue(frame):
+                    self._finish_one_block(schedule, frame, batch)
                 else:
-                    go_through(run, _joined(parts))
-            # Every thread that has not ended is now at a barrier.
-            arrived = {run: _joined(parts) for run, parts in waiting.items()}
-            waiting.clear()
-            self._check_barriers(everyone.batch, arrived)
-            for run, ids in arrived.items():
-                go_through(run, ids)
+                    has_moved |= self._take_turn(schedule, frame, batch)
+            elif schedule.for_warp:
+                self._meet(schedule, frame, batch)
+            elif not self._pass_barriers(schedule, frame, batch):
+                if not (schedule.spinning and has_moved):
+                    return
+                schedule.spinning.move(schedule.ready)
+                has_moved = False
+
+    def _is_overdue(self, frame: Frame) -> bool:
+        return self._taken > self._patience.get(frame.depth, 2 * self._longest + _FIRST_PATIENCE)
+
+    def _finish_one_block(self, schedule: Schedule, frame: Frame, batch: Batch) -> None:
+        """The batch is taking unusually long. If a loop is endless, one block shows it sooner."""
+        places, alone, taken = batch.launch.places, Schedule(), self._taken
+        schedule.move(alone, below=(schedule.ready.threads().min() // places + 1) * places)
+        self._drain(alone, frame, batch, may_narrow=False)
+        alone.move(schedule)
+        self._patience[frame.depth], self._taken = 2 * self._taken, taken
+
+    def _take_turn(self, schedule: Schedule, frame: Frame, batch: Batch) -> bool:
+        """Advance the first of the ready threads. Return False if they only spin."""
+        rank, run, ids = schedule.ready.pop()
+        if run.starts_with_barrier:
+            schedule.for_block.add(rank, run, ids)
+            return True
+        if run.starts_with_meeting:
+            (is_early,) = self._early([(run.body[0], Group(batch, ids))], frame)
+            schedule.for_warp.add(rank, run, ids[is_early])
+            if not len(ids := ids[~is_early]):
+                return True
+        return self._advance(schedule, run, frame, Group(batch, ids))
+
+    def _advance(
+        self, schedule: Schedule, run: Run, frame: Frame, group: Group, start: int = 0
+    ) -> bool:
+        ways, is_spinning = self._go_through(run, frame, group, start), False
+        if run.polled:
+            now = [group.ids, *(frame.whole(each)[group.ids] for each in run.polled)]
+            last, schedule.last_turns[run] = schedule.last_turns.get(run), now
+            stays = all(to is run or not len(ids) for to, ids in ways)
+            is_spinning = stays and last is not None and all(map(np.array_equal, now, last))
+        for to, ids in ways:
+            (schedule.spinning if is_spinning else schedule.ready).add(run.ranks[to], to, ids)
+        return not is_spinning
+
+    def _early(self, parts: list[tuple[Instruction, Group]], frame: Frame) -> list[Array]:
+        """For each part, which threads have a lane in their mask that is still to come."""
+        is_away = ~self._ended
+        for _, group in parts:
+            is_away[group.index] = False
+        away = _lane_bits(is_away)
+        masks = (self._decoder.reader(op.operands[-1], TYPES["u32"]) for op, _ in parts)
+        return [
+            mask(frame, group) & away[group.ids // LANES] != 0
+            for mask, (_, group) in zip(masks, parts, strict=True)
+        ]
+
+    def _meet(self, schedule: Schedule, frame: Frame, batch: Batch) -> None:
+        """Lanes in different branches meet, if their instructions are of one kind."""
+        kinds: dict[str, list[tuple[Rank, Run, Array]]] = {}
+        for rank, run, ids in schedule.for_warp.pop_all():
+            kinds.setdefault(str(run.body[0]), []).append((rank, run, ids))
+        meetings: list[list[tuple[Run, Group]]] = []
+        for kind in kinds.values():
+            early = self._early([(run.body[0], Group(batch, ids)) for _, run, ids in kind], frame)
+            meetings.append([])
+            for (rank, run, ids), is_early in zip(kind, early, strict=True):
+                schedule.for_warp.add(rank, run, ids[is_early])
+                if not is_early.all():
+                    meetings[-1].append((run, Group(batch, ids[~is_early])))
+        if not any(meetings):  # A mask names lanes that will never come, so go on without them.
+            _, run, ids = schedule.for_warp.pop()
+            self._advance(schedule, run, frame, Group(batch, ids))
+        for meeting in filter(None, meetings):
+            self._decoder.together([(run.body[0], group) for run, group in meeting], frame)
+            for run, group in meeting:
+                self._advance(schedule, run, frame, group, start=1)
+
+    def _pass_barriers(self, schedule: Schedule, frame: Frame, batch: Batch) -> bool:
+        """Let go the blocks whose threads have all arrived or ended. Return whether any had."""
+        is_late = np.zeros(batch.blocks, bool)
+        is_late[schedule.spinning.threads() // batch.launch.places] = True
+        arrived: dict[Run, Array] = {}
+        for rank, run, ids in schedule.for_block.pop_all():
+            stays = is_late[ids // batch.launch.places]
+            schedule.for_block.add(rank, run, ids[stays])
+            if len(ids := ids[~stays]):
+                arrived[run] = np.union1d(arrived[run], ids) if run in arrived else ids
+        self._check_barriers(batch, arrived)
+        for run, ids in arrived.items():
+            self._advance(schedule, run, frame, Group(batch, ids))
+        return bool(arrived)
 
     def _check_barriers(self, batch: Batch, arrived: dict[Run, Array]) -> None:
         line_of_block = np.zeros(batch.blocks, int)
@@ -82,12 +174,16 @@ class Machine:
                 self._system.faults.add("barrier", line, batch, apart, detail)
             line_of_block[blocks] = line
 
-    def _go_through(self, run: Run, frame: Frame, group: Group) -> list[tuple[Run, Array]]:
-        """Carry out a run, and return where each thread goes next."""
-        self._taken += len(run.body) + 1
+    def _go_through(
+        self, run: Run, frame: Frame, group: Group, start: int
+    ) -> list[tuple[Run, Array]]:
+        """Carry out a run from the instruction `start`, and return where each thread goes next."""
+        # Slow instructions count for more, so that any endless loop is stopped about as soon.
+        threads = min(len(group.ids), group.batch.launch.places)
+        self._taken += len(run.body) + 1 + int(run.burden * (4 + threads / 80))
         if self._taken > self._max_steps:
             raise self._too_long(run, group)
-        for op in run.body:
+        for op in run.body[start:]:
             self._step(op, frame, group)
             if op.name in ("call", "trap") and self._ended[group.index].any():
                 if not len(alive := group.ids[~self._ended[group.index]]):
@@ -98,7 +194,7 @@ class Machine:
             return [(run.next, ids)] if run.next else []
         takes = frame.read(ending.guard, TYPES["pred"], group) if ending.guard else np.True_
         ways = [(run.next, ids[~takes])] if run.next else []
-        if ending.name == "exit":
+        if ending.name == "exit" or (ending.name == "ret" and not frame.depth):
             self._ended[ids[takes] if ending.guard else ids] = True
         elif ending.name == "brx":
             choice = self._decoder.reader(ending.operands[0], TYPES["u32"])(frame, group)
@@ -108,13 +204,13 @@ class Machine:
         return ways
 
     def _too_long(self, run: Run, group: Group) -> LimitError:
-        line = (run.ending or run.body[-1]).line
+        line = (run.ending or run.body[-1]).line if run.ending or run.body else 0
         thread, block = group.batch.identify(group.ids[0])
         earlier = "".join(f"\nBefore that: {fault}" for fault in self._system.faults.all()[:3])
         return LimitError(
-            f"Stopped after {self._max_steps:,} instructions, with thread {thread} of block "
-            f"{block} at {self._quote(line)}\nThe loop may be endless, or may wait for another "
-            f"thread, which the X-ray cannot do. If it is only long, raise max_steps.{earlier}"
+            f"Stopped after {min(self._taken, self._max_steps):,} steps, with thread {thread} of "
+            f"block {block} at {self._quote(line)}\nThe loop may be endless, or may wait for a "
+            f"thread that the X-ray runs later. If it is only long, raise max_steps.{earlier}"
         )
 
     def _step(self, op: Instruction, frame: Frame, group: Group) -> None:
@@ -151,6 +247,10 @@ class Machine:
         given, taken = (end.storage.reshape(group.batch.size, -1) for end in ends)
         taken[group.index, : source.size] = given[group.index, : source.size]
 
+    def _pointers(self, argument: Any, frame: Frame, group: Group) -> Array:
+        storage = self._system.memory.segment_of(argument, frame.depth).storage
+        return storage.view(np.int64).reshape(group.batch.size, -1)[group.index, 0]
+
     def _call(self, op: Instruction, frame: Frame, group: Group) -> None:
         operands = list(op.operands)
         results = operands.pop(0) if isinstance(operands[0], tuple) else ()
@@ -158,14 +258,17 @@ class Machine:
         if name == "__assertfail":
             self._stop(op, group, "fails an assertion")
             return
+        assert isinstance(results, tuple)
+        assert isinstance(arguments, tuple)
+        if name == "vprintf":
+            self._printer.print(group, *(self._pointers(each, frame, group) for each in arguments))
+            return
         if isinstance(name, Register):
             raise NotImplementedError("a call through a pointer")
         if name not in self._program:
-            raise NotImplementedError(_LIBRARY_CALLS.get(str(name), str(name)))
+            raise NotImplementedError(name)
         if frame.depth == _DEEPEST_CALL:
             raise LimitError(f"Calls are nested {_DEEPEST_CALL} deep, at {self._quote(op.line)}")
-        assert isinstance(results, tuple)
-        assert isinstance(arguments, tuple)
         (function, runs), depth = self._program[str(name)], frame.depth + 1
         for argument, parameter in zip(arguments, function.parameters, strict=True):
             self._pass(argument, frame.depth, parameter, depth, group)

@@ -54,6 +54,8 @@ class _Parser:
         self._function = Function("")
         self._names: ChainMap[str, Register | Variable] = ChainMap()
         self._scopes = 0
+        # For each open brace: its first instruction, and the labels inside it.
+        self._labels: list[tuple[int, dict[str, int]]] = []
         self._line = 0
         self._line_of_place: dict[tuple[str, ...], int] = {}
 
@@ -147,6 +149,17 @@ class _Parser:
             Instruction(name, tuple(modifiers), self._operands(match[3]), self._line, guard)
         )
 
+    def _close_scope(self) -> None:
+        """Inlined assembly may use a label many times, so each is renamed for its braces."""
+        self._names = self._names.parents
+        start, labels = self._labels.pop()
+        for label, place in labels.items():
+            own = f"{label}@{place}" if self._labels else label
+            self._function.labels[own] = place
+            for op in self._function.body[start:] if self._labels else ():
+                if op.name == "bra" and op.operands == (label,):
+                    op.operands = (own,)
+
     def read(self, text: str) -> None:
         header = ""
         for piece in _PIECE.finditer(text):
@@ -158,13 +171,14 @@ class _Parser:
                     self._start_function(header)
                 else:
                     self._names = self._names.new_child()
+                self._labels.append((len(self._function.body), {}))
             elif piece["brace"]:
-                self._names = self._names.parents
+                self._close_scope()
             elif piece["table"]:
                 targets = re.findall(r"[\w$]+", piece["targets"])
                 self._function.jump_tables[piece["table"]] = targets
             elif piece["label"]:
-                self._function.labels[piece["label"]] = len(self._function.body)
+                self._labels[-1][1][piece["label"]] = len(self._function.body)
             elif statement := (piece["statement"] or "").strip():
                 (self._declare if statement[0] == "." else self._instruction)(statement)
             header = piece["header"] or ""

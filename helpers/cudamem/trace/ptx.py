@@ -65,6 +65,7 @@ class Instruction:
     # The bytes a lane at which the hardware counts it, if the assembler merges it with its
     # neighbours; 0 for those neighbours.
     merged_width: int | None = None
+    unused: frozenset[int] = frozenset()  # The parts of a vector load that nothing reads.
 
     def has(self, *modifiers: str) -> bool:
         return any(modifier in self.modifiers for modifier in modifiers)
@@ -79,6 +80,13 @@ class Instruction:
     @property
     def type(self) -> np.dtype:
         return self.types[-1]
+
+    @property
+    def targets(self) -> list[Register]:
+        """The registers that it writes."""
+        if not self.operands or isinstance(self.operands[0], Address) or self.has("warp"):
+            return []
+        return [each for each in leaves(self.operands[0]) if isinstance(each, Register)]
 
     def __str__(self) -> str:
         return ".".join((self.name, *self.modifiers))

@@ -87,6 +87,6 @@ class KernelFault(RuntimeError):
         self.report = report
 
     def __str__(self) -> str:
-        lines = self.report.source.split("\n")
-        found = (f"{fault}\n    {lines[fault.line - 1].strip()}" for fault in self.report.faults)
+        lines = dict(enumerate(map(str.strip, self.report.source.split("\n")), start=1))
+        found = (f"{fault}\n    {lines.get(fault.line, '')}" for fault in self.report.faults)
         return "\n".join((f"{self.report.name} is faulty.", *found))
