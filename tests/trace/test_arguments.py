@@ -1,0 +1,82 @@
+"""What a kernel may be given: arrays, views, structs and symbols."""
+
+import numpy as np
+import pytest
+
+import cudamem
+from tests.trace.launching import kernel, run
+
+pytestmark = pytest.mark.nvrtc
+COPY = kernel("b[i] = a[i];", "const float* a, float* b")
+
+
+def test_a_view_keeps_its_alignment():
+    a, b = np.arange(40, dtype="f4"), np.zeros(32, "f4")
+    assert cudamem.xray(COPY, "k", 1, 32, [a[8:], b]).global_load_sectors == 4
+    assert cudamem.xray(COPY, "k", 1, 32, [a[1:33], b]).global_load_sectors == 5
+    np.testing.assert_array_equal(b, a[1:33])
+
+
+def test_arrays_may_overlap():
+    whole = np.zeros(96, "i4")
+    run("a[32 + t] = t; __syncthreads(); b[32 + t] = b[31 - t];", whole, whole[32:], block=32)
+    assert whole[64:].tolist() == list(range(32))[::-1]
+
+
+def test_structs_by_value_and_by_pointer():
+    before = "struct S { char c; double d; short s[3]; };"
+    source = kernel("a[t].d = s.c + s.d + s.s[t % 3];", "S* a, S s", before)
+    layout = np.dtype([("c", "i1"), ("d", "f8"), ("s", "i2", 3)], align=True)
+    a, s = np.zeros(6, layout), np.array([(1, 0.5, [10, 20, 30])], layout)[0]
+    cudamem.xray(source, "k", 1, 6, [a, s])
+    assert a["d"].tolist() == [11.5, 21.5, 31.5] * 2
+
+
+def test_scalars_and_a_template():
+    source = """template <class T>
+        __global__ void k(T* a, bool b, signed char c, long long n, float f)
+        { *a = b + c + n + (T)f; }"""
+    a = np.zeros(1)
+    cudamem.xray(source, "k<double>", 1, 1, [a, True, -3, 2**40, 0.5])
+    assert a[0] == 2**40 - 1.5
+
+
+def test_symbols_are_given_or_start_as_declared():
+    before = """__constant__ int table[4]; __device__ int total = 5;
+        __device__ int x[3] = {4, 5, 6}; __device__ int* last = x + 2;"""
+    body = 'a[t] = table[t % 4] + *last + "abc"[t % 3]; atomicAdd(&total, 1);'
+    a, table, total = np.zeros(64, "i4"), np.arange(4, dtype="i4"), np.zeros(1, "i4")
+    run(body, a, before=before, symbols={"table": table, "total": total})
+    assert (a.tolist(), total[0]) == ([t % 4 + 6 + 97 + t % 3 for t in range(64)], 64)
+    for wrong, words in (({"tabel": table}, "tabel"), ({"table": total}, "16 bytes")):
+        with pytest.raises(ValueError, match=words):
+            run(body, a, before=before, symbols=wrong)
+
+
+def test_dynamic_shared_memory_holds_several_types():
+    a = np.arange(64, dtype="i4")
+    body = """extern __shared__ double d[]; char* c = (char*)(d + 64);
+        d[t] = a[t]; c[t] = 1; __syncthreads(); a[t] = d[63 - t] + c[t ^ 1];"""
+    run(body, a, shared_bytes=9 * 64)
+    assert a.tolist() == list(range(64, 0, -1))
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [[1.0], 3, np.zeros(32), np.zeros(64, "f4")[::2], np.zeros(32, ">f4"), np.zeros(32, object)],
+    ids=["list", "number", "dtype", "strided", "byte order", "objects"],
+)
+def test_unfit_arrays_are_refused(wrong):
+    with pytest.raises((TypeError, ValueError), match="argument"):
+        cudamem.xray(COPY, "k", 1, 32, [wrong, np.zeros(32, "f4")])
+
+
+def test_a_missing_argument_is_refused():
+    with pytest.raises(TypeError):
+        cudamem.xray(COPY, "k", 1, 32, [np.zeros(32, "f4")])
+
+
+def test_a_read_only_array_may_be_read():
+    a, b = np.frombuffer(np.ones(32, "f4").tobytes(), "f4"), np.zeros(32, "f4")
+    cudamem.xray(COPY, "k", 1, 32, [a, b])
+    assert b.all()

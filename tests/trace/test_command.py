@@ -1,0 +1,89 @@
+"""`cudamem xray FILE`."""
+
+import numpy as np
+import pytest
+
+from cudamem.cli import main
+
+pytestmark = pytest.mark.nvrtc
+SOURCE = """// Café. __global__ void old(int* a) {}
+extern "C" __global__ void __launch_bounds__(256) scale(float* a, float by, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) a[2 * i] = by;
+}
+"""
+
+
+@pytest.fixture
+def command(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def call(words="", data=SOURCE):
+        if data is not None:
+            (tmp_path / "k.cu").write_bytes(data if isinstance(data, bytes) else data.encode())
+        try:
+            status = main(["xray", "k.cu", *words.split()])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return call
+
+
+def test_arguments_are_guessed_aloud(command):
+    status, out, err = command()
+    assert status == 0
+    assert "32 requests, 256 sectors, 50% useful" in out
+    assert "for (a, by, n)" in err
+
+
+def test_a_windows_file_gives_the_same_report(command):
+    assert command(data=SOURCE.replace("\n", "\r\n").encode("utf-8-sig")) == command()
+
+
+def test_arguments_from_words_and_files(command):
+    np.save("a.npy", np.zeros(64, "f4"))
+    status, out, _ = command("--grid 1 --block 32x1 --args a.npy -0.5 32")
+    assert (status, "1 requests, 8 sectors" in out) == (0, True)
+    assert not np.load("a.npy").any()
+
+
+def test_a_fault_is_shown_and_fails(command):
+    status, out, _ = command("--args 10 1 32")
+    assert status == 1
+    assert "line 4, out of bounds: thread (5, 0, 0)" in out
+
+
+def test_one_of_several_kernels_must_be_chosen(command):
+    two = SOURCE + "__global__ void other() {}"
+    assert "--kernel: scale, other" in command(data=two)[2]
+    assert "X-ray of other" in command("--kernel other", two)[1]
+
+
+@pytest.mark.parametrize(
+    ("words", "data", "message"),
+    [
+        ("", None, "k.cu"),
+        ("", "", "It has none"),
+        ("", SOURCE.encode("utf-16"), "UTF-8"),
+        ("", SOURCE.encode("latin-1"), "UTF-8"),
+        ("", "__global__ void k() { slip; }", "slip"),
+        ("--kernel absent", SOURCE, "absent"),
+        ("--args 1", SOURCE, "needs 3 values"),
+        ("--args x 1 1", SOURCE, "a is a pointer"),
+        ("--args 99999999999 1 1", SOURCE, "a is a pointer"),
+        ("--args 8 1 1.5", SOURCE, "n takes a number"),
+        ("--args 8 1 99999999999", SOURCE, "argument"),
+        ("--args 8 1,2 1", SOURCE, "argument"),
+        ("--args absent.npy 1 1", SOURCE, "absent.npy"),
+        ("--grid 2y2", SOURCE, "32x8"),
+        ("--block 0", SOURCE, "block"),
+        ("--shared-bytes -1", SOURCE, "shared"),
+        ("--max-steps 0", SOURCE, "max_steps"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_bad_input_gets_a_message(command, words, data, message):
+    status, out, err = command(words, data)
+    assert (bool(status), out) == (True, "")
+    assert message in err

@@ -1,0 +1,79 @@
+"""The X-ray against what a GPU computed, and what Nsight Compute counted."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cudamem
+from cudamem.runtime.compiler import nvrtc_version
+from tools import corpus
+
+pytestmark = pytest.mark.nvrtc
+HERE = Path(__file__).parent
+RECORD = json.loads((HERE / "counted-kernels.json").read_text())
+COUNTED = {each["name"]: each for each in RECORD["kernels"]}
+# The counters that are known to differ, and by what share at most.
+DIFFERENCES = {
+    # The assembler unrolls the loop differently, which regroups the lanes.
+    "sparse_matvec": {"global_load_sectors": 0.1, "global_load_requests": 0.35},
+    # The GPU lets lanes that leave the loop store at once, where the X-ray gathers them first.
+    "binary_search": {"global_store_sectors": 0.2, "global_store_requests": 0.55},
+}
+
+
+def launch(case, path):
+    arguments = corpus.make_arguments(case)
+    shape = case["grid"], case["block"]
+    report = cudamem.xray(path.read_text(), case["name"], *shape, arguments, case["shared_bytes"])
+    return arguments, report
+
+
+def counter(report, name):
+    space, kind, unit = name.split("_")
+    if unit != "requests":
+        return getattr(report, name)
+    return sum(each.requests for each in report.traffic if (each.space, each.kind) == (space, kind))
+
+
+@pytest.mark.parametrize("case", corpus.cases(HERE / "reference.json"), ids=lambda c: c["name"])
+def test_reference_kernels_are_exact(case):
+    arguments, report = launch(case, HERE / "reference.cu")
+    assert corpus.digest(arguments) == case["digest"]
+    assert {name: counter(report, name) for name in case["counters"]} == case["counters"]
+
+
+def test_the_record_is_of_these_sources():
+    paths = {corpus.source_path(case) for case in corpus.cases()}
+    hashes = {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
+    assert hashes == RECORD["sha256"]
+    assert list(COUNTED) == [case["name"] for case in corpus.cases()]
+    assert len(COUNTED) >= 40
+
+
+def assert_values_close(case, arguments):
+    """The tolerance is a share of an array's largest value. Only changed arrays were recorded."""
+    with np.load(HERE / "corpus-results.npz") as results:
+        for n, (got, before) in enumerate(zip(arguments, corpus.make_arguments(case), strict=True)):
+            wanted = results.get(f"{case['name']}.{n}", before)
+            if wanted is not before and wanted.dtype.kind == "f":
+                slack = case["tolerance"] * np.abs(wanted).max()
+                np.testing.assert_allclose(got, wanted, rtol=0, atol=slack)
+            else:
+                assert got.tobytes() == wanted.tobytes()
+
+
+@pytest.mark.parametrize("case", corpus.cases(), ids=lambda case: case["name"])
+def test_corpus_kernels_agree(case):
+    arguments, report = launch(case, corpus.source_path(case))
+    counted, shares = COUNTED[case["name"]], DIFFERENCES.get(case["name"], {})
+    if "tolerance" in case:
+        assert_values_close(case, arguments)
+    else:
+        assert corpus.digest(arguments) == counted["digest"]
+    assert {name: counter(report, name) for name in counted["counters"]} == {
+        name: pytest.approx(count, rel=shares.get(name, 0), abs=0)
+        for name, count in counted["counters"].items()
+    }, f"counted under NVRTC {RECORD['nvrtc']}, and this is {nvrtc_version()}"
