@@ -48,6 +48,12 @@ def test_arguments_from_words_and_files(command):
     assert not np.load("a.npy").any()
 
 
+def test_an_archive_is_no_array(command, tmp_path):
+    with (tmp_path / "a.npy").open("wb") as file:
+        np.savez(file, a=np.zeros(64, "f4"))
+    assert "not a NumPy array" in command("--args a.npy 1 32")[2]
+
+
 def test_a_fault_is_shown_and_fails(command):
     status, out, _ = command("--args 10 1 32")
     assert status == 1

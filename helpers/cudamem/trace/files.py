@@ -30,7 +30,8 @@ def _only_kernel(source: str) -> str:
 def _value(name: str, parameter: Parameter, word: str) -> Any:
     if word.endswith(".npy"):
         try:
-            return np.load(word).copy()
+            with Path(word).open("rb") as file:
+                return np.lib.format.read_array(file).copy()
         except (ValueError, EOFError) as error:
             raise ValueError(f"{word} is not a NumPy array of numbers") from error
     if parameter.is_pointer:
