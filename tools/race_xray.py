@@ -16,10 +16,22 @@ from typing import Any
 import numpy as np
 
 from cudamem import KiB, xray
-from tools import chapters, results
+from tools import results
 
 SIDE = 256
-SOURCE = (chapters.ROOT / "tests/trace/reference.cu").read_text(encoding="utf-8")
+TRANSPOSE = """
+__global__ void transpose(const float* in, float* out, int n) {
+    __shared__ float tile[32][32];
+    int x = threadIdx.x, left = blockIdx.x * 32, top = blockIdx.y * 32;
+    for (int y = threadIdx.y; y < 32; y += 8) tile[y][x] = in[(top + y) * n + left + x];
+    __syncthreads();
+    for (int y = threadIdx.y; y < 32; y += 8) out[(left + y) * n + top + x] = tile[x][y];
+}"""
+SAXPY = """
+__global__ void saxpy(const float* x, float* y, float a, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) y[i] += a * x[i];
+}"""
 Prepared = tuple[Callable[[], object], np.ndarray, np.ndarray]  # The work, its output, the truth.
 cuda: Any = None  # Numba's simulator finds its module among the kernel's globals.
 
@@ -31,7 +43,7 @@ def _matrices() -> tuple[np.ndarray, np.ndarray]:
 
 def transpose() -> Prepared:
     (matrix, out), tiles = _matrices(), (SIDE // 32, SIDE // 32)
-    work = partial(xray, SOURCE, "transpose_tiled", tiles, (32, 8), (matrix, out, SIDE))
+    work = partial(xray, TRANSPOSE, "transpose", tiles, (32, 8), (matrix, out, SIDE))
     return work, out, matrix.T
 
 
@@ -55,7 +67,7 @@ def numba() -> Prepared:
 
 def saxpy(count: int) -> Prepared:
     x, y = np.random.default_rng(0).random((2, count), dtype=np.float32)
-    return partial(xray, SOURCE, "saxpy", count // 256, 256, (x, y, 2, count)), y, y + 2 * x
+    return partial(xray, SAXPY, "saxpy", count // 256, 256, (x, y, 2, count)), y, y + 2 * x
 
 
 def _time(prepare: Callable[[], Prepared]) -> dict[str, float]:

@@ -30,7 +30,8 @@ def _headline(report: dict[str, Any]) -> str:
 
 def _chapter_costs() -> str:
     table = [["Chapter", "GPU", "Seconds", "Host memory", "Device memory"]]
-    for path in chapters.chapter_paths():
+    contents = (chapters.ROOT / "_toc.yml").read_text(encoding="utf-8")
+    for path in sorted(chapters.chapter_paths(), key=lambda path: contents.find(f"/{path.stem}\n")):
         notebook = chapters.read(path)
         title = notebook.cells[0].source.partition("\n")[0].lstrip("# ")
         record = chapters.recording(notebook)
@@ -56,7 +57,7 @@ def _xray_speeds() -> str:
         ["A saxpy of 2²⁰ threads", "5 s and 1 GiB", f"{took} and {peak}"],
         [
             "The same with four times the threads",
-            "4× as long",
+            "4× as long at most",
             f"{larger['seconds'] / saxpy['seconds']:.1f}×",
         ],
     ]

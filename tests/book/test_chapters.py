@@ -29,7 +29,9 @@ def test_the_outputs_are_a_recording_of_the_code(path):
 def test_it_stays_within_its_budget(path):
     cost = chapters.recording(recorded(path))
     assert 0 < cost["host_bytes"] <= 4 * GiB
-    assert 0 < cost["device_bytes"] <= 4 * GiB
+    assert cost["device_bytes"] <= 4 * GiB
+    uses_gpu = any(map(chapters.needs_gpu, chapters.read(path).cells))
+    assert cost["device_bytes"] > 0 or not uses_gpu
     assert path.stat().st_size < 1_000_000
 
 

@@ -153,9 +153,7 @@ def _structs_round() -> int:
         return address_of(upload_structs(_NODE, "Node", {"next": {"value": 1}}))
 
 
-def count_leaks(one_round: Callable[[], int], rounds: int = ROUNDS) -> dict[str, int]:
-    """Make, touch and drop. Count the addresses that CUDA still knows, and the memory lost."""
-    one_round()
+def _lost_in(one_round: Callable[[], int], rounds: int) -> dict[str, int]:
     free, resident = cudart.cudaMemGetInfo()[0], psutil.Process().memory_info().rss
     survivors = sum(where(one_round()).kind != "pageable" for _ in range(rounds))
     return {
@@ -164,6 +162,15 @@ def count_leaks(one_round: Callable[[], int], rounds: int = ROUNDS) -> dict[str,
         "device_bytes": free - cudart.cudaMemGetInfo()[0],
         "host_bytes": psutil.Process().memory_info().rss - resident,
     }
+
+
+def count_leaks(one_round: Callable[[], int], rounds: int = ROUNDS) -> dict[str, int]:
+    """Make, touch and drop. Count the addresses that CUDA still knows, and the memory lost.
+
+    The rounds are run twice, since a cache in the driver fills once and a leak goes on.
+    """
+    first = _lost_in(one_round, rounds)
+    return _lost_in(one_round, rounds) | {"first_device_bytes": first["device_bytes"]}
 
 
 def leaks() -> dict[str, dict[str, int]]:

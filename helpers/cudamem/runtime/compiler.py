@@ -96,8 +96,9 @@ def compile_cubin(
         options.append("--ptxas-options=--verbose")
         if tuple(_call("nvrtcVersion")) >= (12, 9):
             options.append("--no-cache")  # A cached result comes without the assembler's report.
-    directories = dict.fromkeys(filter(None, map(_header_directory, ("cudart", "cccl"))))
-    options += [f"--include-path={directory}" for directory in directories]
+    if "include" in source:  # Looking for the headers can take longer than compiling.
+        directories = dict.fromkeys(filter(None, map(_header_directory, ("cudart", "cccl"))))
+        options += [f"--include-path={directory}" for directory in directories]
     try:
         for name in names:
             _call("nvrtcAddNameExpression", program, name.encode())

@@ -94,8 +94,9 @@ def _picture(traffic: Traffic | None) -> Picture | None:
     return Picture(caption, traffic.space, rows[:_MOST_ROWS], key)
 
 
-def _extent(sizes: tuple[int, ...]) -> str:
-    return " × ".join(map(str, sizes)).removesuffix(" × 1").removesuffix(" × 1")
+def _extent(sizes: tuple[int, ...], noun: str) -> str:
+    count = " × ".join(map(str, sizes)).removesuffix(" × 1").removesuffix(" × 1")
+    return f"{count} {noun}{'s' * (count != '1')}"
 
 
 def lay_out(
@@ -111,7 +112,7 @@ def lay_out(
     # A long file is cut down to the neighbourhood of the lines that matter.
     near = {number + step for number in noted for step in range(-6, 4)}
     return Page(
-        title=f"X-ray of {name}: {_extent(launch.grid)} blocks of {_extent(launch.block)} threads",
+        title=f"X-ray of {name}: {_extent(launch.grid, 'block')} of {_extent(launch.block, 'thread')}",
         rows=[row for row in rows if row.code and (len(rows) <= 30 or row.number in near)],
         faults=[str(fault) for fault in faults],
         picture=None if faults else _picture(advice.worst_traffic(traffic)),
