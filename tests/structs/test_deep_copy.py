@@ -4,7 +4,7 @@ import gc
 import numpy as np
 import pytest
 
-from cudamem import Kernel, struct_dtype, upload_structs
+from cudamem import GrowableArray, Kernel, managed_empty, struct_dtype, upload_structs, where
 from cudamem.structs.layout import describe
 from cudamem.structs.packing import Packing
 
@@ -126,6 +126,15 @@ class TestOnTheGpu:
         assert pool.used_bytes() - before > 4 << 20
         del view
         assert pool.used_bytes() == before
+
+    def test_records_with_a_union_go_wherever_an_array_can(self):
+        dtype = struct_dtype(SOURCE, "Team")
+        teams = upload_structs(SOURCE, "Team", {"as_number": 1.0})
+        with GrowableArray(dtype) as growing:
+            growing.append(teams)
+            assert growing.array.get()["as_bits"].tolist() == [0x3F800000]
+        managed = managed_empty(1, dtype)
+        assert (where(teams).kind, where(managed).kind) == ("device", "managed")
 
     def test_no_records_and_a_strided_target(self, cp):
         assert upload_structs(SOURCE, "Team", []).shape == (0,)

@@ -17,6 +17,7 @@ from cudamem.runtime.errors import OUT_OF_MEMORY, CudaError
 from cudamem.runtime.features import why_missing
 from cudamem.runtime.installation import require_gpu
 from cudamem.runtime.lifetime import release_with
+from cudamem.runtime.pointers import gpu_interface
 from cudamem.units import format_bytes
 
 # Each live allocation's GPU and size. Untouched pages do not show in the card's free memory.
@@ -117,7 +118,7 @@ class ManagedArray:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        return dict(self._device.__cuda_array_interface__)
+        return dict(gpu_interface(self._device) or {})
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.host, dtype, copy=copy)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from cudamem.runtime.installation import require_gpu
+from cudamem.runtime.pointers import gpu_interface
 
 
 def _from_list(given: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -29,12 +30,14 @@ def checked_rows(rows: Any, row_shape: tuple[int, ...], dtype: np.dtype) -> Any:
     is_list = isinstance(rows, list | tuple)
     if any(isinstance(each, np.ma.MaskedArray) for each in (rows if is_list else [rows])):
         raise TypeError("a masked array would lose its mask. Append its .filled() values.")
-    library = require_gpu() if hasattr(rows, "__cuda_array_interface__") else np
-    given = library.asarray(rows)
+    library = require_gpu() if gpu_interface(rows) else np
+    given = rows if type(rows) is library.ndarray else library.asarray(rows)
     if given.ndim == 0 or given.shape[1:] != row_shape:
         wanted = ", ".join(map(str, ("n", *row_shape)))
         hint = " For one row, pass [row] or row[None]." if given.shape == row_shape else ""
         raise ValueError(f"rows must have the shape ({wanted}), not {given.shape}.{hint}")
+    if given.dtype == dtype and given.flags.c_contiguous:
+        return given
     if given.size:
         given = _from_list(given, dtype) if is_list else given
         # NumPy would match a record's fields by their places, whatever their names.

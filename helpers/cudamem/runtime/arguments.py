@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cudamem.runtime.pointers import address_of, where
+from cudamem.runtime.pointers import address_of, gpu_interface, where
 from cudamem.runtime.signature import Parameter
 
 
@@ -112,9 +112,7 @@ def _by_address(parameter: Parameter, value: Any, device: int | None) -> int:
         return 0
     on_host = isinstance(value, np.ndarray)
     # An interface is built anew each time that it is asked for, so ask once.
-    if interface := getattr(
-        value, "__array_interface__" if on_host else "__cuda_array_interface__", None
-    ):
+    if interface := value.__array_interface__ if on_host else gpu_interface(value):
         check_layout(parameter, value, interface)
         if 0 in interface["shape"]:
             return 0

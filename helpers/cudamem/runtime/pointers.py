@@ -47,10 +47,18 @@ def _attributes() -> list[Any]:
     return [getattr(driver.CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{name}") for name in names]
 
 
+def gpu_interface(thing: Any) -> dict[str, Any] | None:
+    """Its CUDA array interface, if it has one. CuPy's own fails for records with a union."""
+    if type(thing).__module__.startswith("cupy") and getattr(thing, "dtype", np.dtype("u1")).names:
+        layout = {"shape": thing.shape, "strides": thing.strides, "typestr": thing.dtype.str}
+        return {"version": 2, "data": (thing.data.ptr, False), **layout}
+    return getattr(thing, "__cuda_array_interface__", None)
+
+
 def address_of(thing: Any) -> int:
     if isinstance(thing, np.ndarray):
         return int(thing.ctypes.data)
-    if interface := getattr(thing, "__cuda_array_interface__", None):
+    if interface := gpu_interface(thing):
         return int(interface["data"][0])
     if type(thing).__name__ == "CUdeviceptr":
         return int(thing)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cudamem.runtime.arguments import checked_number, dtype_of, is_packed
+from cudamem.runtime.pointers import gpu_interface
 from cudamem.structs.dwarf import CType, Member
 
 _POINTER = Struct("Q")
@@ -124,7 +125,7 @@ class Packing:
     def _point(self, offset: int, target: CType | None, value: Any, path: Path) -> None:
         if target and target.is_opaque:
             raise TypeError(f"{target.name} is not defined here, or is reached by a private member")
-        if interface := getattr(value, "__cuda_array_interface__", None):
+        if interface := gpu_interface(value):
             dtype = dtype_of(value, interface)
             _check_array(value, dtype, target)
             if not is_packed(interface["shape"], interface.get("strides"), dtype.itemsize):

@@ -111,8 +111,9 @@ def lay_out(
     noted = [row.number for row in rows if row.notes]
     # A long file is cut down to the neighbourhood of the lines that matter.
     near = {number + step for number in noted for step in range(-6, 4)}
+    shape = f"{_extent(launch.grid, 'block')} of {_extent(launch.block, 'thread')}"
     return Page(
-        title=f"X-ray of {name}: {_extent(launch.grid, 'block')} of {_extent(launch.block, 'thread')}",
+        title=f"X-ray of {name}: {shape}",
         rows=[row for row in rows if row.code and (len(rows) <= 30 or row.number in near)],
         faults=[str(fault) for fault in faults],
         picture=None if faults else _picture(advice.worst_traffic(traffic)),
