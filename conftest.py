@@ -1,5 +1,6 @@
 """Skips, with the reason, the tests and notebook cells that this machine cannot run."""
 
+from collections.abc import Generator
 from functools import cache
 
 import pytest
@@ -23,6 +24,10 @@ def pytest_configure(config: pytest.Config) -> None:
         pytest.exit(f"A GPU is required. {reason}", returncode=1)
 
 
+def _first_missing(features: list[str]) -> str | None:
+    return next(filter(None, map(why_missing, features)), None)
+
+
 def _reason_to_skip(item: pytest.Item) -> str | None:
     cell = getattr(item, "cell", None)
     wants_gpu = chapters.needs_gpu(cell) if cell else item.get_closest_marker("gpu")
@@ -31,8 +36,16 @@ def _reason_to_skip(item: pytest.Item) -> str | None:
     if (cell or item.get_closest_marker("nvrtc")) and (reason := _why_no_compiler()):
         return reason
     marked = [marker.args[0] for marker in item.iter_markers("needs")]
-    features = chapters.features_needed(cell) if cell else marked
-    return next(filter(None, map(why_missing, features)), None)
+    return _first_missing(marked)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """A gated cell runs, as it does for a reader, since later cells may use what it defines."""
+    yield
+    cell = getattr(item, "cell", None)
+    if cell and (reason := _first_missing(chapters.features_needed(cell))):
+        pytest.skip(reason)
 
 
 @pytest.hookimpl(tryfirst=True)

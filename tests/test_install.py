@@ -94,7 +94,12 @@ def test_calls_and_kernels_suit_cuda_12(python, repository):
     assert run(
         python, "-c", "from cudamem.runtime.compiler import *; print(nvrtc_version())"
     ).startswith("12.")
-    tests = ("tests/book/test_cuda_usage.py", "tests/runtime", "tests/figures")
+    tests = (
+        "tests/book/test_cuda_usage.py",
+        "tests/runtime",
+        "tests/structs",
+        "tests/figures/test_plots.py",
+    )
     options = ("--noconftest", "-o", "addopts=--import-mode=importlib", "-m", "not gpu")
     summary = run(python, "-m", "pytest", *options, *tests, cwd=chapters.ROOT).splitlines()[-1]
     assert "passed" in summary

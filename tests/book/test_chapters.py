@@ -132,6 +132,16 @@ def test_a_failing_cell_fails_nbval(failing):
     assert (run.returncode, "1 failed" in run.stdout) == (1, True)
 
 
+def test_a_gated_cell_defines_its_names_and_counts_as_skipped(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    sources = ('import cudamem\nx = 1\nif cudamem.needs("peers"):\n    x = 2', "assert x == 1")
+    path = tmp_path / "gated.ipynb"
+    cells = [nbformat.v4.new_code_cell(source) for source in sources]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), path)
+    run = run_module("pytest", "-c", "pyproject.toml", "-p", "no:cacheprovider", path)
+    assert "1 passed, 1 skipped" in run.stdout
+
+
 def test_the_switch_makes_a_missing_gpu_a_failure(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     run = run_module("pytest", "--require-gpu", "tests/figures")
