@@ -50,7 +50,7 @@ def test_chapters_start_alike_and_are_all_in_the_contents():
     paths = chapters.chapter_paths()
     assert len({chapters.code_cells(chapters.read(path))[0].source for path in paths}) == 1
     listed = re.findall(r"notebooks/([\w-]+)", (chapters.ROOT / "_toc.yml").read_text())
-    assert sorted(listed) == [path.stem for path in paths]
+    assert sorted(listed) == sorted(path.stem for path in paths)
 
 
 @pytest.mark.gpu
@@ -138,7 +138,9 @@ def test_a_gated_cell_defines_its_names_and_counts_as_skipped(tmp_path, monkeypa
     path = tmp_path / "gated.ipynb"
     cells = [nbformat.v4.new_code_cell(source) for source in sources]
     nbformat.write(nbformat.v4.new_notebook(cells=cells), path)
-    run = run_module("pytest", "-c", "pyproject.toml", "-p", "no:cacheprovider", path)
+    run = run_module(
+        "pytest", "-c", "pyproject.toml", "-p", "no:cacheprovider", "-p", "conftest", path
+    )
     assert "1 passed, 1 skipped" in run.stdout
 
 
