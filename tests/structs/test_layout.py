@@ -38,7 +38,8 @@ def test_members_lie_where_the_compiler_puts_them(source, members, size):
     assert layout(struct_dtype(source, "S")) == (expected, size)
 
 
-def test_random_nested_structs_satisfy_the_compilers_own_assertions(rng):
+def test_random_nested_structs_satisfy_the_compilers_own_assertions():
+    rng = np.random.default_rng(2026)  # This file also runs without the fixtures, on CUDA 12.
     types = ["char", "short", "int", "double", "float3", "float4", "uchar2", "void*", "long long"]
     source = ""
     for number in range(12):
