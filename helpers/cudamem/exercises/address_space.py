@@ -14,9 +14,10 @@ from cudamem.exercises.kernels import Out, Trial, blocks, kernel_task, small_flo
 from cudamem.exercises.ledger import Ledger, add_one, fail, ints_at
 from cudamem.exercises.moving_data import some_ints
 from cudamem.exercises.task import compare_values, require
+from cudamem.integers import round_up
 from cudamem.memory.managed import managed_empty
 from cudamem.memory.pinned import pinned_empty
-from cudamem.memory.virtual import Description, round_up
+from cudamem.memory.virtual import Description
 from cudamem.runtime.api import cudart, driver
 from cudamem.runtime.installation import require_gpu
 from cudamem.runtime.pointers import address_of, where

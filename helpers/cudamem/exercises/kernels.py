@@ -11,6 +11,7 @@ from cudamem.runtime.errors import CompileError
 from cudamem.runtime.kernel import Extent
 from cudamem.runtime.usage import resources
 from cudamem.trace.binding import parameter_names
+from cudamem.trace.faults import first_to_mend
 from cudamem.trace.launch import xray
 from cudamem.trace.ptx import UnsupportedError
 from cudamem.trace.report import Report
@@ -97,8 +98,7 @@ def _run(source: str, name: str, trial: Trial) -> Report:
     symbols = {symbol: _given(each) for symbol, each in trial.symbols.items()}
     report = xray(source, name, trial.grid, trial.block, args, symbols=symbols, check=False)
     if report.faults:
-        fault = min(report.faults, key=lambda each: each.kind == "unwritten")
-        raise WrongAnswer(f"With {trial.label}, on {fault}")
+        raise WrongAnswer(f"With {trial.label}, on {first_to_mend(report.faults)}")
     names = [*parameter_names(source, name, len(args)), *symbols]
     wanted, got = (*trial.args, *trial.symbols.values()), (*args, *symbols.values())
     for what, before, after in zip(names, wanted, got, strict=True):

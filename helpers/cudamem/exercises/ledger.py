@@ -7,9 +7,11 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from cudamem.exercises.task import WrongAnswer, require
+from cudamem.memory.views import device_view
 from cudamem.runtime.api import cudart, driver
-from cudamem.runtime.installation import require_gpu
 from cudamem.runtime.kernel import Kernel, delay
 from cudamem.runtime.pointers import where
 
@@ -117,6 +119,4 @@ def add_one(address: Any, count: int, late_by: float = 0.02) -> None:
 
 
 def ints_at(address: Any, count: int) -> Any:
-    cupy = require_gpu()
-    memory = cupy.cuda.UnownedMemory(int(address), 4 * count, None, 0)
-    return cupy.ndarray(count, "int32", cupy.cuda.MemoryPointer(memory, 0))
+    return device_view(int(address), (count,), np.dtype(np.int32), owner=None, device=0)

@@ -1,7 +1,6 @@
 """A device array that grows in place, by mapping more memory behind its end."""
 
 import math
-import operator
 import threading
 import weakref
 from collections.abc import Sequence
@@ -10,10 +9,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from cudamem.integers import checked_integer, round_up
 from cudamem.memory.dtypes import native_layout
 from cudamem.memory.rows import checked_rows
 from cudamem.memory.views import device_view
-from cudamem.memory.virtual import Reservation, round_up
+from cudamem.memory.virtual import Reservation
 from cudamem.runtime.api import cudart
 from cudamem.runtime.device import device_info
 from cudamem.runtime.errors import OUT_OF_MEMORY, CudaError, SetupError
@@ -32,16 +32,6 @@ class _Lease:
 
     def __init__(self, reservation: Reservation, nbytes: int) -> None:
         self.reservation, self.nbytes = reservation, nbytes
-
-
-def _whole_number(name: str, value: Any, least: int) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be an integer, not {value!r}") from None
-    if number < least:
-        raise ValueError(f"{name} must be {least} or more, not {number}")
-    return number
 
 
 class GrowableArray:
@@ -63,9 +53,9 @@ class GrowableArray:
     ) -> None:
         self.row_shape, self.dtype = native_layout(row_shape, dtype, "row_shape")
         self._row_bytes = math.prod(self.row_shape) * self.dtype.itemsize
-        self._step = None if step is None else _whole_number("step", step, 1)
+        self._step = None if step is None else checked_integer("step", step, 1)
         if max_rows is not None:
-            max_rows = _whole_number("max_rows", max_rows, 0)
+            max_rows = checked_integer("max_rows", max_rows, 0)
         self._gpu = require_gpu().cuda.Device()
         if reason := why_missing("virtual-memory"):
             raise SetupError(f"GrowableArray {reason}.")
@@ -158,7 +148,7 @@ class GrowableArray:
         """
         with self._lock, self._gpu:
             reservation = self._open()
-            if _whole_number("length", length, 0) > self._length:
+            if checked_integer("length", length, 0) > self._length:
                 raise ValueError(f"cannot truncate {self._length} rows to {length}")
             self._length = int(length)
             held = [lease.nbytes for lease in self._leases]

@@ -4,13 +4,10 @@ from collections import deque
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
+from cudamem.integers import round_up
 from cudamem.runtime.api import cudart, driver
 from cudamem.runtime.installation import require_gpu
 from cudamem.runtime.lifetime import release_with
-
-
-def round_up(nbytes: int, multiple: int) -> int:
-    return -(-nbytes // multiple) * multiple
 
 
 class Description(NamedTuple):

@@ -1,9 +1,9 @@
 """How many of a kernel's blocks fit on one multiprocessor at once."""
 
-import operator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from cudamem.integers import checked_integer, round_up
 from cudamem.model.access import LANES
 from cudamem.units import KiB
 
@@ -56,23 +56,8 @@ class Occupancy:
     limited_by: tuple[str, ...]
 
 
-def _round_up(number: int, granule: int) -> int:
-    return -(-number // granule) * granule
-
-
-def _count(name: str, value: int, least: int, most: int | None = None) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be an integer, not {value!r}") from None
-    if number < least or (most is not None and number > most):
-        allowed = f"{least} or more" if most is None else f"from {least} to {most}"
-        raise ValueError(f"{name} must be {allowed}, not {number}")
-    return number
-
-
 def warps_in(block: int) -> int:
-    return _round_up(_count("block", block, 1, LARGEST_BLOCK), LANES) // LANES
+    return round_up(checked_integer("block", block, 1, LARGEST_BLOCK), LANES) // LANES
 
 
 def room_in_warp_slots(block: int, has: Multiprocessor) -> int:
@@ -82,15 +67,15 @@ def room_in_warp_slots(block: int, has: Multiprocessor) -> int:
 
 def room_in_registers(registers: int, block: int) -> int:
     """How many blocks would fit if only the registers counted."""
-    a_thread = _count("registers", registers, 1, MOST_REGISTERS)
-    a_warp = _round_up(a_thread * LANES, _REGISTER_GRANULE)
+    a_thread = checked_integer("registers", registers, 1, MOST_REGISTERS)
+    a_warp = round_up(a_thread * LANES, _REGISTER_GRANULE)
     return _REGISTERS_A_PARTITION // a_warp * _PARTITIONS // warps_in(block)
 
 
 def room_in_shared_memory(shared_bytes: int, has: Multiprocessor) -> int | None:
     """How many blocks would fit if only shared memory counted; None if a block takes none."""
-    wanted = _count("shared_bytes", shared_bytes, 0) + has.reserved_bytes
-    return has.shared_bytes // _round_up(wanted, has.shared_granule) if wanted else None
+    wanted = checked_integer("shared_bytes", shared_bytes, 0) + has.reserved_bytes
+    return has.shared_bytes // round_up(wanted, has.shared_granule) if wanted else None
 
 
 def occupancy(registers: int, block: int, shared_bytes: int = 0, arch: str = "sm_90") -> Occupancy:

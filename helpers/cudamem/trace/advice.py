@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import pairwise
 
 from cudamem.model.access import BANK_BYTES, SECTOR_BYTES
-from cudamem.trace.faults import Fault
+from cudamem.trace.faults import Fault, first_to_mend
 from cudamem.trace.tally import Sample, Traffic
 
 _REMEDIES = {
@@ -68,8 +68,7 @@ def _for_shared(sample: Sample) -> str:
 
 def first_change(traffic: tuple[Traffic, ...], faults: tuple[Fault, ...]) -> str:
     if faults:
-        # Reading too early also reads what is not yet written, and the race is the cause.
-        fault = min(faults, key=lambda each: each.kind == "unwritten")
+        fault = first_to_mend(faults)
         return f"Mend line {fault.line} first. {_REMEDIES[fault.kind]}"
     worst = worst_traffic(traffic)
     if worst and worst.worst and worst.cost > worst.least:

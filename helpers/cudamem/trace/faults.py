@@ -33,6 +33,11 @@ class Fault:
         return f"line {self.line}, {self.kind}: {who} {self.detail}{more}."
 
 
+def first_to_mend(faults: tuple[Fault, ...]) -> Fault:
+    """Reading too early also reads what is not yet written, and the race is the cause."""
+    return min(faults, key=lambda each: each.kind == "unwritten")
+
+
 class FaultLog:
     def __init__(self) -> None:
         self._found: dict[tuple[int, str], Fault] = {}

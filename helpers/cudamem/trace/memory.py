@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from cudamem.integers import round_up
 from cudamem.trace.ptx import Variable
 from cudamem.trace.threads import Batch, Group
 
@@ -53,10 +54,6 @@ class Segment:
         skip = (self.start - self.base) % dtype.itemsize
         count = max(0, len(self.storage) - skip) // dtype.itemsize
         return self.storage[skip : skip + count * dtype.itemsize].view(dtype), skip
-
-
-def round_up(number: int, multiple: int) -> int:
-    return -(-number // multiple) * multiple
 
 
 class Memory:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cudamem.integers import round_up
 from cudamem.model.access import LANES
 from cudamem.trace.ptx import Register
 
@@ -23,7 +24,7 @@ class Launch:
     @cached_property
     def places(self) -> int:
         """The lanes that a block takes, counting the unused ones of its last warp."""
-        return -(-math.prod(self.block) // LANES) * LANES
+        return round_up(math.prod(self.block), LANES)
 
 
 def _coordinate(number: Any, extent: tuple[int, ...], axis: int) -> Any:
