@@ -11,7 +11,7 @@ PYTEST_FLAGS := $(if $(filter 1,$(REQUIRE_GPU)),--require-gpu) \
 export PYTHONPATH := $(CURDIR)/helpers$(if $(PYTHONPATH),:$(PYTHONPATH))
 
 # GPU machines often have no network. Their targets install nothing if some Python is ready.
-ifneq ($(filter record test-gpu,$(MAKECMDGOALS)),)
+ifneq ($(filter record sanitize test-gpu,$(MAKECMDGOALS)),)
 READY := $(shell for python in $(BIN)/python $(PYTHON); do \
   PYTHONPATH='$(PYTHONPATH)' $$python -c 'import cudamem, cuda.bindings, cupy, matplotlib, nbclient, nbval' 2>/dev/null \
   && echo $$python && break; done)
@@ -24,7 +24,7 @@ GPU_PYTHON := $(or $(READY),$(BIN)/python)
 WORKERS ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo 0 || echo auto)
 PARALLEL = --numprocesses $(WORKERS) --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: help book publish lab test test-gpu test-install record lint clean
+.PHONY: help book publish lab test test-gpu sanitize test-install record lint clean
 
 help: ## List these commands
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "make %-13s %s\n", $$1, $$2}'
@@ -56,6 +56,16 @@ test: .venv/.ready ## Run the tests and the notebooks; REQUIRE_GPU=1 or REQUIRE_
 
 test-gpu: $(GPU_SETUP) ## Run the GPU tests and every cell; fails without a GPU
 	$(GPU_PYTHON) -m pytest --require-gpu -m gpu $(ARGS)
+
+# The bindings probe for functions that a driver may lack, and some tests make calls fail, or crash
+# a child, on purpose.
+SANITIZER = compute-sanitizer --leak-check=full --padding=32 --error-exitcode=1 \
+  --report-api-errors=no --target-processes=application-only
+SANITIZED ?= --require-gpu tests $(addprefix --ignore=tests/,book exercises test_sanitize.py)
+
+sanitize: $(GPU_SETUP) ## Run the library's GPU tests under compute-sanitizer, with no pools
+	PYTORCH_NO_CUDA_MEMORY_CACHING=1 $(SANITIZER) \
+	  $(GPU_PYTHON) -m pytest -p tests.unpooled -m gpu $(SANITIZED) $(ARGS)
 
 test-install: .venv/.ready ## Install the library into a clean copy of Colab's environment
 	$(BIN)/python -m pytest -m installs $(PYTEST_FLAGS)

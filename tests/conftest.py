@@ -4,12 +4,20 @@ import numpy as np
 import pytest
 
 import cudamem
+from cudamem.bench.pools import own_pool
 from cudamem.runtime.installation import require_gpu
 
 
 @pytest.fixture
 def cp():
     return require_gpu()
+
+
+@pytest.fixture
+def pool():
+    """For a test that is about pooling, which the sanitizer's run otherwise turns off."""
+    with own_pool() as fresh:
+        yield fresh
 
 
 @pytest.fixture

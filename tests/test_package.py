@@ -99,10 +99,12 @@ def test_bench_refuses_a_size_that_cannot_fit(capsys):
 def test_a_missing_feature_gives_a_notice(monkeypatch, capsys):
     monkeypatch.setattr("cudamem.runtime.features.why_no_gpu", lambda: "none")
     assert not cudamem.needs("integrated")
-    assert (
-        capsys.readouterr().out
-        == "Not run: this cell needs an integrated GPU, such as a Jetson's.\n"
-    )
+    assert not cudamem.needs("linux")
+    assert capsys.readouterr().out == "Not run: this cell needs a GPU.\n" * 2
+    monkeypatch.setattr("cudamem.runtime.features.why_no_gpu", lambda: None)
+    monkeypatch.setenv("PATH", "")
+    assert not cudamem.needs("nsys")
+    assert capsys.readouterr().out == "Not run: this cell needs Nsight Systems' nsys on the PATH.\n"
     with pytest.raises(ValueError, match="unknown feature 'intergrated'"):
         cudamem.needs("intergrated")
 

@@ -3,20 +3,19 @@ import pytest
 
 from cudamem.bench import decoding, from_file, kernels, on_device
 from cudamem.bench.transfers import WrongDataError
-from tools import chapters
+from tests.book.sources import strings
 
 GUARD = 64
 LENGTHS = [0, 1, 2, 3, 4, 5, 1023, 1024, 1027, 16383, 16384, 16387, 1_000_001]
 
 
 SOURCES = kernels.SOURCES | {"attention": decoding.ATTENTION, "nearest": from_file.NEAREST}
+IN_CHAPTERS = [text for place, text, _ in strings() if ".py" not in place]
 
 
 @pytest.mark.parametrize("name", SOURCES)
 def test_the_benchmark_runs_the_kernel_that_a_chapter_shows(name):
-    notebooks = map(chapters.read, chapters.chapter_paths())
-    cells = [cell.source for notebook in notebooks for cell in chapters.code_cells(notebook)]
-    assert any(SOURCES[name] in cell for cell in cells)
+    assert any(SOURCES[name] in text for text in IN_CHAPTERS)
 
 
 def guarded(cp, size):

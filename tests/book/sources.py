@@ -17,3 +17,21 @@ def parsed_sources():
             if cell["cell_type"] == "code":
                 python = re.sub(r"(?m)^(\s*)%.*", r"\1pass", "".join(cell["source"]))
                 yield f"{path.stem}:{number}", ast.parse(python), cell["metadata"]
+
+
+def strings():
+    """Each string's place, text and cell metadata. In `FIRST + SECOND`, the second has both."""
+    found, named = {}, {}
+    for place, tree, metadata in parsed_sources():
+        for node in ast.walk(tree):
+            match node:
+                case ast.Assign([ast.Name(name)], ast.Constant(str())):
+                    named[name] = node.value
+                case ast.Constant(str(text)):
+                    found[node] = place, text, metadata
+        for node in (node for node in ast.walk(tree) if isinstance(node, ast.BinOp)):
+            parts = [named.get(name) for name in ast.unparse(node).split(" + ")]
+            if all(parts):
+                home, _, its_metadata = found[parts[-1]]
+                found[parts[-1]] = home, "".join(part.value for part in parts), its_metadata
+    return list(found.values())

@@ -56,15 +56,14 @@ def test_chapters_start_alike_and_are_all_in_the_contents():
 
 @pytest.mark.gpu
 @each_chapter
-def test_any_cell_can_run_twice(path):
+def test_it_can_run_again_in_one_kernel_and_so_can_any_cell(path):
     notebook = chapters.read(path)
-    sources = [cell.source for cell in chapters.code_cells(notebook)]
-    sources = [
-        source for source in sources if "cudamem.grade(" not in source
-    ]  # They keep no state.
-    notebook.cells = [nbformat.v4.new_code_cell(source) for source in sources for _ in range(2)]
+    whole = [cell.source for cell in chapters.code_cells(notebook)]
+    # A grader keeps no state, and is slow.
+    again = [source for source in whole for _ in range(1 if "cudamem.grade(" in source else 2)]
+    notebook.cells = [nbformat.v4.new_code_cell(source) for source in whole + again]
     record.execute(notebook)
-    assert notebook.cells[-1].execution_count == 2 * len(sources)
+    assert notebook.cells[-1].execution_count == len(whole + again)
 
 
 def gated_cell(notebook):

@@ -9,7 +9,7 @@ import pytest
 
 from cudamem.runtime.compiler import compile_cubin
 from cudamem.runtime.installation import OLDEST_ARCH
-from tests.book.sources import parsed_sources
+from tests.book.sources import parsed_sources, strings
 
 pytestmark = pytest.mark.nvrtc
 MODULES = {"cudart": "runtime", "runtime": "runtime", "driver": "driver"}
@@ -17,12 +17,10 @@ MODULES = {"cudart": "runtime", "runtime": "runtime", "driver": "driver"}
 
 def kernels():
     """Whole programs, with host code, are left to the cells that build them with nvcc."""
-    for name, tree, metadata in parsed_sources():
-        for node in ast.walk(tree):
-            text = str(node.value) if isinstance(node, ast.Constant) else ""
-            if re.search(r"__global__\s+void", text) and "int main(" not in text:
-                for arch in {metadata.get("oldest_arch", OLDEST_ARCH), "sm_90"}:
-                    yield pytest.param(text, arch, id=f"{name}-{arch}")
+    for place, text, metadata in strings():
+        if re.search(r"__global__\s+void", text) and "int main(" not in text:
+            for arch in {metadata.get("oldest_arch", OLDEST_ARCH), "sm_90"}:
+                yield pytest.param(text, arch, id=f"{place}-{arch}")
 
 
 @pytest.mark.parametrize(("source", "arch"), sorted(kernels(), key=lambda case: case.id))

@@ -3,22 +3,16 @@
 The chapters X-ray others themselves. Those that read a clock or a texture cannot be run this way.
 """
 
-import ast
 import re
 
 import numpy as np
 import pytest
 
 from cudamem import xray
-from tests.book.sources import parsed_sources
+from tests.book.sources import strings
 
 pytestmark = pytest.mark.nvrtc
-LITERALS = [
-    (place.partition(":")[0], node.value)
-    for place, tree, _ in parsed_sources()
-    for node in ast.walk(tree)
-    if isinstance(node, ast.Constant) and isinstance(node.value, str)
-]
+LITERALS = [(place.partition(":")[0], text) for place, text, _ in strings()]
 
 
 def run(chapter, name, *launch, **options):
@@ -62,6 +56,13 @@ def test_records_and_columns(x):
     run("global-memory", "columns", 1, 256, (column, records[:, 3].copy()))
     run("global-memory", "records", 1, 256, (records,))
     assert np.array_equal([column, records[:, 0]], [expected, expected])
+
+
+def test_whole_particles_from_either_layout(x, out, rng):
+    picks = rng.integers(0, 2048, 256, dtype=np.int32)
+    for flag, fields in (("true", x[:16384].reshape(-1, 8)), ("false", x[:16384].reshape(8, -1).T)):
+        run("global-memory", f"whole<{flag}>", 1, 256, (x, 2048, picks, out))
+        assert np.array_equal(out[:256], fields[picks].sum(axis=1))
 
 
 def test_the_vector_kernels(x, out):

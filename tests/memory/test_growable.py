@@ -168,7 +168,7 @@ class TestOnTheGpu:
         rows[:] = 2
         assert array.array.tolist() == [1] * 101
 
-    def test_dropped_rows_are_not_reused_under_a_queued_append(self, cp):
+    def test_dropped_rows_are_not_reused_under_a_queued_append(self, cp, pool):
         array, rows = GrowableArray("u1"), cp.full(1000, 1, "u1")
         array.append(rows)
         cudart.cudaDeviceSynchronize()

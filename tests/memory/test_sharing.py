@@ -20,7 +20,7 @@ def test_a_host_array_is_refused():
 
 
 @lends
-def test_a_receiver_sees_any_view_in_the_middle_of_a_block_and_can_write(cp, rng, no_leaks):
+def test_a_receiver_sees_any_view_in_the_middle_of_a_block_and_can_write(cp, rng, pool):
     def receive(tickets, expected):
         import numpy as np
 
@@ -35,9 +35,8 @@ def test_a_receiver_sees_any_view_in_the_middle_of_a_block_and_can_write(cp, rng
         assert where(address).kind == "pageable"
 
     values = rng.integers(0, 99, (6, 10), dtype=np.int32)
-    with cp.cuda.using_allocator(cp.cuda.MemoryPool().malloc):
-        cp.empty(MiB)
-        before, array = cp.zeros(1000), cp.zeros(values.shape, np.int32)
+    cp.empty(MiB)
+    before, array = cp.zeros(1000), cp.zeros(values.shape, np.int32)
     given = cp.asarray(values)
     indices = [..., np.s_[1:, ::3], np.s_[::-2, ::-1], np.s_[2, 3, ...], np.s_[:0]]
     with cp.cuda.Stream(non_blocking=True):
@@ -50,6 +49,8 @@ def test_a_receiver_sees_any_view_in_the_middle_of_a_block_and_can_write(cp, rng
     assert (array[-1].tolist(), before.get().any()) == ([-1] * 10, False)
     for ticket in tickets:
         ticket.close()
+    del before, array, given
+    assert pool.used_bytes() == 0
 
 
 @lends

@@ -36,14 +36,6 @@ def test_an_address_that_comes_again_was_released_unseen():
     assert (books.used, books.peak) == (60, 100)
 
 
-@pytest.fixture
-def pool(cp):
-    fresh = cp.cuda.MemoryPool()
-    with cp.cuda.using_allocator(fresh.malloc):
-        yield fresh
-    fresh.free_all_blocks()
-
-
 @pytest.mark.gpu
 def test_its_peak_is_the_pools_own():
     found = tracking.peaks()

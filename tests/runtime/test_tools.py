@@ -44,19 +44,24 @@ def test_a_timeout_ends_the_python_as_well_as_the_tool(tmp_path):
     assert pid not in [each.pid for each in psutil.Process().children(recursive=True)]
 
 
+EVERYONE, ROOTLESS = "  0  0  4294967295\n", "  0  1000  1\n  1  100000  65536\n"
+
+
 @pytest.mark.parametrize(
-    ("admin_only", "powers", "allowed"),
+    ("admin_only", "powers", "users", "allowed"),
     [
-        (0, "0000000000000000", True),
-        (1, "0000000000000000", False),
-        (1, "00000000a80425fb", False),  # Root, in a default container.
-        (1, "00000000a82425fb", True),
+        (0, "0000000000000000", ROOTLESS, True),
+        (1, "0000000000000000", EVERYONE, False),
+        (1, "00000000a80425fb", EVERYONE, False),  # Root, in a default container.
+        (1, "00000000a82425fb", EVERYONE, True),
+        (1, "00000000a82425fb", ROOTLESS, False),
     ],
 )
-def test_counters_need_permission(admin_only, powers, allowed, tmp_path, monkeypatch):
+def test_counters_need_permission(admin_only, powers, users, allowed, tmp_path, monkeypatch):
     texts = {
         "DRIVER_SETTINGS": f"RmProfilingAdminOnly: {admin_only}",
         "STATUS": f"CapEff:\t{powers}",
+        "USER_MAP": users,
     }
     for name, text in texts.items():
         (tmp_path / name).write_text(text)

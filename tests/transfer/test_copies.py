@@ -206,7 +206,7 @@ def test_download_follows_the_current_stream(array, non_blocking, cp):
         assert np.array_equal(download(device), array + 1)
 
 
-def test_upload_does_not_overwrite_a_pool_block_that_is_still_being_read(large, cp):
+def test_upload_does_not_overwrite_a_pool_block_that_is_still_being_read(large, cp, pool):
     other = ~large
     with cp.cuda.Stream(non_blocking=True):
         first, kept = upload(large), cp.empty_like(large)

@@ -19,19 +19,10 @@ ATTENTION = """
 #include <cuda_fp16.h>
 struct alignas(8) Four { half2 low, high; };        // One lane's share of a head.
 struct Token { Four key[8][32], value[8][32]; };    // 4 KiB.
-struct Part { float4 sum[32]; float top, total; };  // One head's softmax over 128 tokens.
 
 template <int PAGE>  // Tokens to a page. A contiguous cache is one page of 8,192.
 __device__ Token* find(Token* const* table, int s, unsigned t) {
     return PAGE == 8192 ? table[s] + t : table[s * (8192 / PAGE) + t / PAGE] + t % PAGE;
-}
-__device__ float4 widen(Four x) {
-    return {__low2float(x.low), __high2float(x.low), __low2float(x.high), __high2float(x.high)};
-}
-__device__ void absorb(float4& sum, float& top, float& total, float4 v, float score, float count) {
-    float high = fmaxf(top, score), a = __expf(top - high), b = __expf(score - high);
-    sum = {a * sum.x + b * v.x, a * sum.y + b * v.y, a * sum.z + b * v.z, a * sum.w + b * v.w};
-    top = high, total = a * total + b * count;
 }
 
 template <int PAGE>
@@ -39,6 +30,27 @@ __global__ void store(Token* const* table, const int* prompts, int step, const i
                       const Token* words) {
     int s = blockIdx.y, t = prompts[s] + step - blockIdx.x, i = 32 * threadIdx.y + threadIdx.x;
     if (t >= 0) ((uint4*)find<PAGE>(table, s, t))[i] = ((uint4*)&words[text[s * 8192 + t]])[i];
+}
+struct Part { float4 sum[32]; float top, total; };  // One head's softmax over 128 tokens.
+__device__ void absorb(float4& sum, float& top, float& total, float4 v, float score, float count) {
+    float high = fmaxf(top, score), a = __expf(top - high), b = __expf(score - high);
+    sum = {a * sum.x + b * v.x, a * sum.y + b * v.y, a * sum.z + b * v.z, a * sum.w + b * v.w};
+    top = high, total = a * total + b * count;
+}
+
+extern "C" __global__ void combine(const int* prompts, int step, const Part* parts, float4* out) {
+    int s = blockIdx.y, head = threadIdx.y, lane = threadIdx.x;
+    float4 sum = {};
+    float top = -1e30f, total = 0;
+    for (int p = 0; p <= (prompts[s] + step) / 128; p++) {
+        const Part& part = parts[(s * 64 + p) * 8 + head];
+        absorb(sum, top, total, part.sum[lane], part.top, part.total);
+    }
+    size_t at = ((size_t)step * gridDim.y + s) * 256 + head * 32 + lane;
+    out[at] = {sum.x / total, sum.y / total, sum.z / total, sum.w / total};
+}
+__device__ float4 widen(Four x) {
+    return {__low2float(x.low), __high2float(x.low), __low2float(x.high), __high2float(x.high)};
 }
 
 template <int PAGE>
@@ -64,18 +76,6 @@ __global__ void attend(Token* const* table, const int* prompts, int step, const 
     Part& part = parts[(s * 64 + blockIdx.x) * 8 + head];
     part.sum[lane] = sum;
     if (lane == 0) part.top = top, part.total = total;
-}
-
-extern "C" __global__ void combine(const int* prompts, int step, const Part* parts, float4* out) {
-    int s = blockIdx.y, head = threadIdx.y, lane = threadIdx.x;
-    float4 sum = {};
-    float top = -1e30f, total = 0;
-    for (int p = 0; p <= (prompts[s] + step) / 128; p++) {
-        const Part& part = parts[(s * 64 + p) * 8 + head];
-        absorb(sum, top, total, part.sum[lane], part.top, part.total);
-    }
-    size_t at = ((size_t)step * gridDim.y + s) * 256 + head * 32 + lane;
-    out[at] = {sum.x / total, sum.y / total, sum.z / total, sum.w / total};
 }"""
 _PART_BYTES = 528
 _BLOCK = (32, 8)

@@ -49,5 +49,6 @@ def race_tracker() -> dict[str, Timing]:
         with Tracker():
             plain()
 
-    timings = compare({PLAIN: plain, TRACKED: tracked})
+    with own_pool():
+        timings = compare({PLAIN: plain, TRACKED: tracked})
     return {name: per_item(timing, _ALLOCATIONS) for name, timing in timings.items()}

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from cudamem.runtime.api import cudart, driver
+from cudamem.runtime.device import bus_id
 from cudamem.runtime.errors import CudaError, SetupError
 from cudamem.runtime.features import why_missing
 from cudamem.runtime.installation import require_gpu
@@ -157,9 +158,9 @@ def share(array: Any) -> SharedArray:
             exported = cudart.cudaIpcGetMemHandle(allocation.start)
             handle = ctypes.string_at(exported.getPtr(), HANDLE_BYTES)
         cudart.cudaStreamSynchronize(cupy.cuda.get_current_stream().ptr)
-    bus_id = cudart.cudaDeviceGetPCIBusId(32, array.device.id).split(b"\0")[0]
+    card = bus_id(array.device.id)
     descriptor, marker = tempfile.mkstemp(prefix="cudamem-shared-")
     os.close(descriptor)
     _lent[os.getpid(), marker] = array
     layout = array.shape, array.dtype, array.strides
-    return SharedArray(*layout, handle, offset, len(allocation), bus_id, os.getpid(), marker)
+    return SharedArray(*layout, handle, offset, len(allocation), card, os.getpid(), marker)

@@ -104,6 +104,7 @@ class Tracker:
     def __init__(self) -> None:
         self._holdings = Holdings(0)
         self._hook: Any = None
+        self._pool: Any = None
         self._unseen = 0
 
     def __enter__(self) -> Self:
@@ -127,7 +128,7 @@ class Tracker:
         hook.__exit__(None, None, None)
         self._holdings.points.append((perf_counter() - hook.start, self._holdings.used))
         with require_gpu().cuda.Device(hook.device):
-            self._unseen = abs(pool.used_bytes() - self._holdings.used) if pool else 0
+            self._unseen = abs(pool.used_bytes() - self._holdings.used)
 
     @property
     def peak_bytes(self) -> int:

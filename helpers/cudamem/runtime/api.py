@@ -8,6 +8,7 @@ from typing import Any
 
 from cudamem.runtime.errors import CudaError
 from cudamem.runtime.installation import require_gpu
+from cudamem.runtime.pretence import as_pretended
 
 _NO_USABLE_GPU = frozenset({34, 35, 100, 803, 804})
 
@@ -74,7 +75,7 @@ class CheckedApi:
             raise
         member = getattr(module, name)
         if name.startswith("cu") and callable(member) and not isinstance(member, type):
-            member = _checked(member)
+            member = as_pretended(name, _checked(member))
         setattr(self, name, member)
         return member
 

@@ -8,7 +8,6 @@ import pynvml
 
 from cudamem.runtime.api import cudart, driver
 from cudamem.runtime.installation import installed_version, require_gpu
-from cudamem.runtime.pretence import as_pretended
 
 # Transfers a second on one lane, times the share of them that carries data.
 _PCIE_BITS_PER_LANE = {
@@ -66,28 +65,26 @@ class DeviceInfo:
     link: Link | None
 
 
-def _real_attribute(name: str, device: int) -> int:
-    return int(
-        cudart.cudaDeviceGetAttribute(getattr(cudart.cudaDeviceAttr, f"cudaDevAttr{name}"), device)
-    )
-
-
 def attribute(name: str) -> int:
     """Read `cudaDevAttr<name>`. Unlike `cudaDeviceProp`, attributes are alike in CUDA 12 and 13."""
-    return as_pretended(name, _real_attribute(name, cudart.cudaGetDevice()))
+    which = getattr(cudart.cudaDeviceAttr, f"cudaDevAttr{name}")
+    return int(cudart.cudaDeviceGetAttribute(which, cudart.cudaGetDevice()))
 
 
 def driver_attribute(name: str) -> int:
     """Read `CU_DEVICE_ATTRIBUTE_<name>`, for the few facts that the runtime does not offer."""
     which = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-    return as_pretended(name, int(driver.cuDeviceGetAttribute(which, cudart.cudaGetDevice())))
+    return int(driver.cuDeviceGetAttribute(which, cudart.cudaGetDevice()))
 
 
-def architecture(device: int) -> str:
-    major, minor = (
-        _real_attribute(f"ComputeCapability{part}", device) for part in ("Major", "Minor")
-    )
+def architecture() -> str:
+    major, minor = (driver_attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
     return f"sm_{major}{minor}"
+
+
+def bus_id(device: int) -> bytes:
+    """A GPU's name on the PCI bus, which every process and every tool agrees on."""
+    return bytes(cudart.cudaDeviceGetPCIBusId(32, device).split(b"\0")[0])
 
 
 def _ask_nvml(device: int) -> tuple[str, Link | None]:
@@ -96,8 +93,7 @@ def _ask_nvml(device: int) -> tuple[str, Link | None]:
     try:
         pynvml.nvmlInit()
         version = pynvml.nvmlSystemGetDriverVersion()
-        bus_id = cudart.cudaDeviceGetPCIBusId(32, device).split(b"\0")[0]
-        handle = pynvml.nvmlDeviceGetHandleByPciBusId(bus_id)
+        handle = pynvml.nvmlDeviceGetHandleByPciBusId(bus_id(device))
         # The current generation drops while the card idles, so ask for the highest.
         generation = pynvml.nvmlDeviceGetMaxPcieLinkGeneration(handle)
         if generation in _PCIE_BITS_PER_LANE:
@@ -117,8 +113,8 @@ def _describe(device: int) -> DeviceInfo:
     memory_bits = 2 * attribute("MemoryClockRate") * 1e3 * attribute("GlobalMemoryBusWidth")
     return DeviceInfo(
         name=driver.cuDeviceGetName(256, device).split(b"\0")[0].decode(),
-        arch=architecture(device),
-        memory_bytes=as_pretended("TotalMemory", driver.cuDeviceTotalMem(device)),
+        arch=architecture(),
+        memory_bytes=driver.cuDeviceTotalMem(device),
         memory_gbps=memory_bits / 8 / 1e9,
         l2_bytes=attribute("L2CacheSize"),
         multiprocessors=attribute("MultiProcessorCount"),

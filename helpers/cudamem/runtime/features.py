@@ -111,4 +111,6 @@ def why_missing(feature: str) -> str | None:
     if feature not in FEATURES:
         raise ValueError(f"unknown feature {feature!r}; the features are {', '.join(FEATURES)}")
     description, is_present = FEATURES[feature]
-    return None if not why_no_gpu() and is_present() else f"needs {description}"
+    if why_no_gpu():
+        return "needs a GPU"
+    return None if is_present() else f"needs {description}"

@@ -49,6 +49,7 @@ class _Loaded(NamedTuple):
     module: Any
     function: Any
     most_threads: int
+    most_shared_bytes: int
 
 
 class Kernel:
@@ -64,23 +65,24 @@ class Kernel:
 
     def __init__(self, source: str, name: str) -> None:
         self.source, self.name = source, name
-        arch = OLDEST_ARCH if why_no_gpu() else architecture(cudart.cudaGetDevice())
+        arch = OLDEST_ARCH if why_no_gpu() else architecture()
         self._parameters = compile_kernel(source, name, arch).parameters
         self._loaded: dict[int, _Loaded] = {}
 
-    def _load(self, device: int) -> _Loaded:
-        compiled = compile_kernel(self.source, self.name, architecture(device))
+    def _load(self) -> _Loaded:
+        compiled = compile_kernel(self.source, self.name, architecture())
         module = driver.cuModuleLoadData(compiled.cubin)
         release_with(self, lambda: driver.cuModuleUnload(module))
         function = driver.cuModuleGetFunction(module, compiled.symbol.encode())
         limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK
-        return _Loaded(module, function, driver.cuFuncGetAttribute(limit, function))
+        most_threads = driver.cuFuncGetAttribute(limit, function)
+        return _Loaded(module, function, most_threads, attribute("MaxSharedMemoryPerBlockOptin"))
 
     def _on(self, device: int) -> _Loaded:
         cudart.cudaSetDevice(device)  # A new thread has no context until this is called.
         if device not in self._loaded:
             # Of two threads that load at once, both must end up with the same variables.
-            self._loaded.setdefault(device, self._load(device))
+            self._loaded.setdefault(device, self._load())
         return self._loaded[device]
 
     @property
@@ -100,18 +102,17 @@ class Kernel:
         blocks, threads = launch_shape(grid, block, shared_bytes)
         stream = require_gpu().cuda.get_current_stream()
         device = cudart.cudaGetDevice()
-        _, function, most_threads = self._on(device)
+        _, function, most_threads, most_shared = self._on(device)
         packed = pack_arguments(self.name, self._parameters, args, device)
         if threads[0] * threads[1] * threads[2] > most_threads:
             raise ValueError(
                 f"{self.name} allows {most_threads} threads a block, and block is {block}"
             )
-        if shared_bytes:
-            if shared_bytes > (most := attribute("MaxSharedMemoryPerBlockOptin")):
-                raise ValueError(
-                    f"this GPU gives a block {most} bytes of shared memory, not {shared_bytes}"
-                )
-            # More than 48 KiB has to be asked for.
+        if shared_bytes > most_shared:
+            raise ValueError(
+                f"this GPU gives a block {most_shared} bytes of shared memory, not {shared_bytes}"
+            )
+        if shared_bytes:  # More than 48 KiB has to be asked for.
             limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             driver.cuFuncSetAttribute(function, limit, shared_bytes)
         table = np.array([argument.ctypes.data for argument in packed], np.uint64)

@@ -1,0 +1,18 @@
+"""A pytest plugin for `make sanitize`. A pool would hide overruns, and its cache look leaked."""
+
+import gc
+
+import pytest
+
+import cudamem
+from cudamem.runtime.installation import require_gpu
+
+
+@pytest.fixture(scope="session", autouse=True)
+def without_pools():
+    cuda = require_gpu().cuda
+    cuda.set_allocator(None)
+    cuda.set_pinned_memory_allocator(None)
+    yield
+    gc.collect()
+    cudamem.release_staging()
