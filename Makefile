@@ -58,9 +58,9 @@ test-gpu: $(GPU_SETUP) ## Run the GPU tests and every cell; fails without a GPU
 	$(GPU_PYTHON) -m pytest --require-gpu -m gpu $(ARGS)
 
 # The bindings probe for functions that a driver may lack, and some tests make calls fail, or crash
-# a child, on purpose.
+# a child, on purpose. Host backtraces keep Python's frames alive, and so every array would leak.
 SANITIZER = compute-sanitizer --leak-check=full --padding=32 --error-exitcode=1 \
-  --report-api-errors=no --target-processes=application-only
+  --report-api-errors=no --show-backtrace=no --target-processes=application-only
 SANITIZED ?= --require-gpu tests $(addprefix --ignore=tests/,book exercises test_sanitize.py)
 
 sanitize: $(GPU_SETUP) ## Run the library's GPU tests under compute-sanitizer, with no pools

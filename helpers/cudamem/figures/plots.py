@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -134,9 +135,10 @@ def curves(
     figure = new_figure(3.9)
     axes = figure.add_subplot()
     uses: Counter[str] = Counter()
-    for label, points in series.items():
+    # Each line has its own marker, so that none is told from another by colour alone.
+    for (label, points), marker in zip(series.items(), cycle("os^Dv")):
         colour = INK if label.startswith("model") else colour_of(label)
-        line, marker = (("-", "o"), ("--", "s"), (":", "^"))[uses[colour] % 3]
+        line = ("-", "--", ":")[uses[colour] % 3]
         uses[colour] += 1
         style: dict[str, Any] = {
             "color": colour,
