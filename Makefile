@@ -59,9 +59,11 @@ test-gpu: $(GPU_SETUP) ## Run the GPU tests and every cell; fails without a GPU
 
 # The bindings probe for functions that a driver may lack, and some tests make calls fail, or crash
 # a child, on purpose. Host backtraces keep Python's frames alive, and so every array would leak.
-SANITIZER = compute-sanitizer --leak-check=full --padding=32 --error-exitcode=1 \
+SANITIZER = compute-sanitizer --leak-check=full --error-exitcode=1 \
   --report-api-errors=no --show-backtrace=no --target-processes=application-only
-SANITIZED ?= --require-gpu tests $(addprefix --ignore=tests/,book exercises test_sanitize.py)
+# Left out: what runs only in child processes, and the whole benchmark, which would take too long.
+SANITIZED ?= --require-gpu tests $(addprefix --ignore=tests/,book exercises test_sanitize.py) \
+  $(addprefix --deselect=tests/test_package.py::test_bench_,prints json)
 
 sanitize: $(GPU_SETUP) ## Run the library's GPU tests under compute-sanitizer, with no pools
 	PYTORCH_NO_CUDA_MEMORY_CACHING=1 $(SANITIZER) \

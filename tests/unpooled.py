@@ -16,3 +16,5 @@ def without_pools():
     yield
     gc.collect()
     cudamem.release_staging()
+    cuda.Device().synchronize()
+    cuda.alloc_pinned_memory(1)  # CuPy keeps an upload's buffer until it is asked for another.

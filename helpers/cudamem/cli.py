@@ -11,7 +11,7 @@ from pathlib import Path
 from cudamem import __version__
 from cudamem.bench import comparison, tables
 from cudamem.bench.suite import run_suite
-from cudamem.bench.transfers import WrongDataError
+from cudamem.bench.verdicts import WrongDataError
 from cudamem.doctor import examine
 from cudamem.runtime.errors import CompileError, CudaError, SetupError
 from cudamem.trace.files import xray_file
@@ -87,8 +87,9 @@ def _add_xray(xray: argparse.ArgumentParser) -> None:
         dest="arguments",
         nargs="*",
         metavar="VALUE",
-        help="for each parameter: a number; or for a pointer, a length of zeros or a .npy file "
-        "(default: arrays of 2**20 zeros, and the number of threads for each number)",
+        help="for each parameter: a number, as in -0.001 or 1,2; or for a pointer, a length of "
+        "zeros or a .npy file (default: arrays of 2**20 zeros, and for each number the threads "
+        "along the launch's shortest side)",
     )
     xray.add_argument("--kernel", metavar="NAME", help="needed if the file has several")
     xray.add_argument("--grid", type=_extent, default=(4,), help="such as 8x8 (default: 4)")

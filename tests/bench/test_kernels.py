@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cudamem.bench import decoding, from_file, kernels, on_device
-from cudamem.bench.transfers import WrongDataError
+from cudamem.bench.verdicts import WrongDataError
 from tests.book.sources import strings
 
 GUARD = 64

@@ -5,6 +5,7 @@ from cudamem import GiB, GrowableArray, KiB, MiB, managed_empty
 from cudamem.bench import decoding, from_file, on_device, owners, tables, tracking, transfers
 from cudamem.bench.targets import judge
 from cudamem.bench.transfers import CUPY, LINK, OURS
+from cudamem.bench.verdicts import WrongDataError
 
 
 def report_with(ours_small=20e-6, upload=1.0, grown=0, staging=96 * MiB):
@@ -131,7 +132,7 @@ def test_one_wrong_element_fails_the_benchmark(operation):
         result[-1] ^= np.int32(1)
         return result
 
-    with pytest.raises(transfers.WrongDataError, match="faulty gave wrong data"):
+    with pytest.raises(WrongDataError, match="faulty gave wrong data"):
         transfers.race(operation, {"right": right, "faulty": wrong}, arrays, repeat=1)
 
 
@@ -139,7 +140,7 @@ def test_one_wrong_element_fails_the_benchmark(operation):
 def test_a_copy_that_does_nothing_cannot_pass_on_an_earlier_ones_data():
     arrays = transfers.Arrays.make(MiB)
     functions = transfers.contenders("download into", arrays) | {"idle": lambda: arrays.used}
-    with pytest.raises(transfers.WrongDataError, match="idle"):
+    with pytest.raises(WrongDataError, match="idle"):
         transfers.race("download into", functions, arrays, repeat=1)
 
 

@@ -118,8 +118,7 @@ class TestOnTheGpu:
         assert scores.tolist() == [97 + 98, 99]
         assert teams.get()["size"].tolist() == [2]
 
-    def test_targets_live_as_long_as_any_view_of_the_structs(self, cp):
-        pool = cp.get_default_memory_pool()
+    def test_targets_live_as_long_as_any_view_of_the_structs(self, cp, pool):
         before = pool.used_bytes()
         view = upload_structs(SOURCE, "Team", [{}, {"scores": cp.zeros(1 << 20, "f4")}])[1:]
         gc.collect()

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import cudamem
+from cudamem import xray
 from tests.trace.launching import kernel, run
 
 pytestmark = pytest.mark.nvrtc
@@ -80,3 +81,23 @@ def test_a_read_only_array_may_be_read():
     a, b = np.frombuffer(np.ones(32, "f4").tobytes(), "f4"), np.zeros(32, "f4")
     cudamem.xray(COPY, "k", 1, 32, [a, b])
     assert b.all()
+
+
+def test_parameters_need_no_names():
+    source = "__global__ void k(float* x, unsigned int, unsigned int) { x[0] = 1; }"
+    x = np.zeros(1, "f4")
+    xray(source, "k", 1, 1, (x, 1, 2))
+    assert x[0] == 1
+
+
+def test_launch_bounds_are_enforced_as_on_a_gpu():
+    source = "__global__ void __launch_bounds__(128) k() {}"
+    assert xray(source, "k", 1, (32, 4), ()).faults == ()
+    with pytest.raises(ValueError, match="allow 128 threads"):
+        xray(source, "k", 1, (32, 5), ())
+
+
+@pytest.mark.parametrize("steps", [-1, 1e6])
+def test_a_bad_limit_on_steps_is_named(steps):
+    with pytest.raises((TypeError, ValueError), match="max_steps must be"):
+        xray("__global__ void k() {}", "k", 1, 1, (), max_steps=steps)

@@ -93,3 +93,39 @@ def test_bad_input_gets_a_message(command, words, data, message):
     status, out, err = command(words, data)
     assert (bool(status), out) == (True, "")
     assert message in err
+
+
+TRANSPOSE = """__global__ void turn(const float* in, float* out, int n) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x < n && y < n) out[x * n + y] = in[y * n + x];
+}"""
+
+
+@pytest.mark.parametrize(
+    ("words", "data", "guess"),
+    [
+        ("--grid 8x8 --block 32x8", TRANSPOSE, "1048576 1048576 64 "),
+        ("--grid 1 --block 1", TRANSPOSE, "1048576 1048576 1 "),
+        ("", "__global__ void k(char c, int2 at, bool flag) {}", "127 1024,1024 1024 "),
+        ("", "__global__ void __maxnreg__(32) k(int n) {}", "1024 "),
+    ],
+)
+def test_a_right_kernel_passes_with_guessed_arguments(command, words, data, guess):
+    status, _, err = command(words, data)
+    assert (status, f"--args {guess}for" in err) == (0, True)
+
+
+@pytest.mark.parametrize(
+    "data",
+    ["template <class T> __global__ void k(T*) {}", "namespace n { __global__ void k() {} }"],
+)
+def test_a_kernel_that_needs_its_full_name_says_so(command, data):
+    assert "--kernel 'k<float>'" in command(data=data)[2]
+
+
+def test_a_header_is_found_beside_the_file(tmp_path, capsys):
+    (tmp_path / "step.h").write_text("#define STEP 8\n")
+    kernel = '#include "step.h"\n__global__ void k(float* x) { x[STEP * threadIdx.x] = 1; }'
+    (tmp_path / "k.cu").write_text(kernel)
+    assert main(["xray", str(tmp_path / "k.cu"), "--grid", "1", "--block", "32"]) == 0
+    assert "32 sectors" in capsys.readouterr().out

@@ -6,6 +6,7 @@ from html import unescape
 import numpy as np
 import pytest
 
+from cudamem import xray
 from tests.trace.launching import run
 
 pytestmark = pytest.mark.nvrtc
@@ -74,3 +75,13 @@ def test_a_long_source_is_cut_to_the_lines_that_matter():
     text = str(report_of("// far\n" + "//\n" * 50 + "// near\na[t] = 1;"))
     assert "near" in text
     assert "far" not in text
+
+
+def test_atomics_get_no_all_clear():
+    source = "__global__ void k(int* x) { atomicAdd(x + 64 * threadIdx.x, 1); }"
+    assert "not costed" in xray(source, "k", 1, 32, (np.zeros(2048, "i4"),)).advice
+
+
+def test_forgetting_shared_bytes_is_named():
+    source = "__global__ void k(int* x) { extern __shared__ int s[]; s[0] = 1; s[*x] = 2; }"
+    assert "shared_bytes" in xray(source, "k", 1, 1, (np.ones(1, "i4"),), check=False).advice

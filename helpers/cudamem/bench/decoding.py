@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cudamem.bench.timing import Timing, compare, per_item
-from cudamem.bench.transfers import WrongDataError
+from cudamem.bench.verdicts import WrongDataError
 from cudamem.integers import round_up
 from cudamem.memory.virtual import Reservation
 from cudamem.runtime.api import cudart

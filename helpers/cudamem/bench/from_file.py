@@ -9,7 +9,7 @@ import numpy as np
 
 from cudamem.bench.pools import own_pool
 from cudamem.bench.timing import Timing, compare
-from cudamem.bench.transfers import WrongDataError
+from cudamem.bench.verdicts import WrongDataError
 from cudamem.integers import ceil_div
 from cudamem.runtime.installation import require_gpu
 from cudamem.runtime.kernel import Kernel

@@ -9,7 +9,7 @@ import numpy as np
 
 from cudamem.bench import kernels
 from cudamem.bench.timing import Timing, compare
-from cudamem.bench.transfers import WrongDataError
+from cudamem.bench.verdicts import WrongDataError
 from cudamem.runtime.api import cudart
 from cudamem.runtime.features import why_missing
 from cudamem.runtime.installation import require_gpu

@@ -7,7 +7,8 @@ import numpy as np
 import psutil
 
 from cudamem.bench.timing import Timing, compare, per_item
-from cudamem.bench.transfers import LINK, WrongDataError
+from cudamem.bench.transfers import LINK
+from cudamem.bench.verdicts import WrongDataError
 from cudamem.memory.growable import GrowableArray
 from cudamem.memory.managed import managed_empty
 from cudamem.memory.pinned import pinned_empty

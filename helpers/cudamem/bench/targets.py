@@ -3,7 +3,7 @@
 from cudamem.bench import on_device
 from cudamem.bench.owner_targets import judge_owners
 from cudamem.bench.transfers import CUPY, LINK, OURS, TORCH_PINNED
-from cudamem.bench.verdicts import Report, Verdict, verdict
+from cudamem.bench.verdicts import Report, Verdict, device_use, verdict
 from cudamem.bench.work_targets import judge_work
 from cudamem.units import MiB, format_bytes, format_seconds
 
@@ -85,22 +85,12 @@ def _never_behind(report: Report, what: str, *cases: str) -> Verdict:
 
 def _memory(report: Report) -> list[Verdict]:
     memory = report["memory"]
-    small, large = memory["stream_map"]
     held, left = memory["staging_bytes"], memory["after_release_bytes"]
-    uses = [
-        f"{format_bytes(use['device_bytes'])} for {format_bytes(use['input_bytes'])}"
-        for use in (small, large)
-    ]
+    used, is_level = device_use(memory["stream_map"])
     # A short input ends before the pipeline is full, and so proves nothing.
-    is_flat = (
-        large["device_bytes"] <= small["device_bytes"]
-        if small["input_bytes"] >= 256 * MiB
-        else None
-    )
+    met = is_level if memory["stream_map"][0]["input_bytes"] >= 256 * MiB else None
     return [
-        verdict(
-            "stream_map's device memory", "does not grow with the input", ", ".join(uses), is_flat
-        ),
+        verdict("stream_map's device memory", "does not grow with the input", used, met),
         verdict(
             "pinned staging memory",
             f"at most {format_bytes(_MOST_STAGING)}, and releasable",

@@ -9,6 +9,7 @@ import numpy as np
 
 from cudamem.bench.pools import own_pool
 from cudamem.bench.timing import Timing, compare
+from cudamem.bench.verdicts import WrongDataError
 from cudamem.memory.pinned import pinned_empty
 from cudamem.runtime.api import cudart
 from cudamem.runtime.features import why_missing
@@ -33,10 +34,6 @@ CUPY = {
     "stream_map": "CuPy round trip",
 }
 TORCH_PINNED = "PyTorch pin_memory().cuda()"
-
-
-class WrongDataError(RuntimeError):
-    """A copy delivered other bytes than it was given."""
 
 
 def cheap(rows: Any) -> Any:

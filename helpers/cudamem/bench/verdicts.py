@@ -1,11 +1,27 @@
-"""What the report says about one target."""
+"""What the benchmark concludes: a verdict on a target, or that a result was wrong."""
 
 from typing import Any
+
+from cudamem.units import format_bytes
 
 Report = dict[str, Any]
 Verdict = dict[str, Any]
 
 
+class WrongDataError(RuntimeError):
+    """A contender's result was not the right one."""
+
+
 def verdict(what: str, target: str, measured: str, met: bool | None) -> Verdict:
     """`met` is None for a target that this run could not test."""
     return {"what": what, "target": target, "measured": measured, "met": met}
+
+
+def device_use(uses: list[dict[str, int]]) -> tuple[str, bool]:
+    """The device memory for a small and a large input, in words, and whether it stayed level."""
+    small, large = uses
+    words = (
+        f"{format_bytes(use['device_bytes'])} for {format_bytes(use['input_bytes'])}"
+        for use in uses
+    )
+    return ", ".join(words), large["device_bytes"] <= small["device_bytes"]

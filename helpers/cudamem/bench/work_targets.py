@@ -4,8 +4,8 @@ from collections import defaultdict
 from typing import Any
 
 from cudamem.bench import decoding, from_file, tracking
-from cudamem.bench.verdicts import Report, Verdict, verdict
-from cudamem.units import format_bytes, format_seconds
+from cudamem.bench.verdicts import Report, Verdict, device_use, verdict
+from cudamem.units import format_seconds
 
 
 def _cache(seconds: dict[str, float], facts: dict[str, int] | None) -> list[Verdict]:
@@ -37,13 +37,8 @@ def _streaming(rows: list[dict[str, Any]], uses: list[dict[str, int]] | None) ->
     for task, seconds in tasks.items():
         ratio = seconds.pop(from_file.STREAMED) / max(seconds.values())
         verdicts.append(verdict(task, target, f"{ratio:.1%} of its time", ratio <= 1.15))
-    used = [
-        f"{format_bytes(use['device_bytes'])} for {format_bytes(use['input_bytes'])}"
-        for use in uses
-    ]
-    is_flat = uses[1]["device_bytes"] <= uses[0]["device_bytes"]
     flat = "the same at ten times the input"
-    return [*verdicts, verdict("its device memory", flat, ", ".join(used), is_flat)]
+    return [*verdicts, verdict("its device memory", flat, *device_use(uses))]
 
 
 def _tracker(seconds: dict[str, float], peaks: dict[str, int]) -> list[Verdict]:

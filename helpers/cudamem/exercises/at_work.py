@@ -14,6 +14,7 @@ from numpy.random import Generator
 from cudamem.exercises.functions import Answer, python_task
 from cudamem.exercises.kernels import Out, Trial, blocks, kernel_task, sectors_of, small_floats
 from cudamem.exercises.task import compare_values, require
+from cudamem.trace.binding import without_comments
 from cudamem.units import format_bytes
 
 
@@ -144,7 +145,7 @@ def flip_tiles(rng: Generator, source: str) -> Iterator[Trial]:
         x = rng.integers(0, 999, (tiles, 256), dtype=np.int32)
         budget = {"sectors loaded": sectors_of(x)}
         yield Trial(f"tiles = {tiles}", 1, 256, (x, Out(x[:, ::-1].copy()), tiles), budget)
-    barriers = sum(line.partition("//")[0].count("__syncthreads") for line in source.split("\n"))
+    barriers = without_comments(source).count("__syncthreads")
     require(barriers <= 1, f"The values are right, but it has {barriers} barriers.")
     require("__shared__" in source, "The values are right, but it must use shared memory.")
 

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from cudamem.exercises.task import TASKS, Task, WrongAnswer
+from cudamem.runtime.errors import SetupError
 from cudamem.runtime.features import why_missing
 from cudamem.runtime.installation import why_no_gpu
 
@@ -45,7 +46,8 @@ def grade(name: str, answer: Any) -> Grade:
     """Check the answer to one of the book's exercises: CUDA source, or a Python function.
 
     It checks values and the use of memory, never time. A wrong answer raises nothing, and cannot
-    harm this process's CUDA context: kernels run in the X-ray, and host code in a child process.
+    harm this process's CUDA context: kernels run in the X-ray, and code that calls CUDA in a
+    child process. An answer in plain Python is simply called, with no limit on its time.
     """
     if name not in all_tasks():
         near = difflib.get_close_matches(str(name), all_tasks(), 1)
@@ -61,4 +63,6 @@ def grade(name: str, answer: Any) -> Grade:
         task.check(answer)
     except WrongAnswer as wrong:
         return Grade(False, f"Not yet. {wrong}\nHint: {task.hint}")
+    except SetupError as error:
+        return Grade(None, f"Not graded: {error}")
     return Grade(True, "Passed.")

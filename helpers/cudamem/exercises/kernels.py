@@ -111,13 +111,13 @@ def _run(source: str, name: str, trial: Trial) -> Report:
     return report
 
 
-Trials = Callable[[np.random.Generator, str], Iterator[Trial]]
+MakeTrials = Callable[[np.random.Generator, str], Iterator[Trial]]
 
 
-def kernel_task(hint: str) -> Callable[[Trials], Trials]:
+def kernel_task(hint: str) -> Callable[[MakeTrials], MakeTrials]:
     """The decorated function has the kernel's name, and is given the source too."""
 
-    def enter(trials: Trials) -> Trials:
+    def enter(trials: MakeTrials) -> MakeTrials:
         name = trials.__name__
 
         def check(source: Any) -> None:

@@ -39,7 +39,7 @@ def timelines(panels: Mapping[str, Spans], same_scale: bool = True) -> Figure:
                 edgecolor=colour,
                 linewidth=0.8,
             )
-            if (end - start) / longest > 0.011 * len(label):
+            if (end - start) / longest > 0.006 + 0.011 * len(label):
                 axes.text(
                     (start + end) * 500,
                     place,

@@ -1,13 +1,16 @@
 """Compiles CUDA C++ with NVRTC. It needs no GPU."""
 
 import importlib
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from functools import cache, lru_cache, wraps
+from typing import Any, TypeVar
 
 from cudamem.runtime.errors import CompileError, SetupError
 from cudamem.runtime.installation import inspect_installation, installed_version
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,8 @@ def compile_cubin(
                 log += (
                     "\nNVRTC compiles device code only, and has no host headers: use "
                     "<cuda/std/cstdint> for <stdint.h>, and leave out <stdio.h> and <math.h>. "
-                    "If that header is one of CUDA's, run: "
+                    "Your own headers are looked for in the current folder, or beside a file that "
+                    "is X-rayed. If that header is one of CUDA's, run: "
                     f'pip install "cuda-toolkit[cudart,cccl]=={_bindings_major()}.*"'
                 )
             raise CompileError(f"NVRTC {nvrtc_version()} could not compile this for {arch}:\n{log}")
@@ -120,6 +124,26 @@ def compile_cubin(
         return Compiled(_read(program, "CUBIN"), lowered, log, ptx)
     finally:
         _call("nvrtcDestroyProgram", program)
+
+
+def lies_in(source: str, error: CompileError) -> bool:
+    """Whether the fault is in the reader's own lines, as one in a template's body is."""
+    lines = re.findall(r"kernel\.cu\((\d+)\): error", str(error))
+    return "ptxas error" in str(error) or any(int(n) <= source.count("\n") + 1 for n in lines)
+
+
+def remembered(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Cache a function of a source and a name, unless the source has a header that may change."""
+    cached = lru_cache(maxsize=128)(function)
+
+    @wraps(function)
+    def call(source: str, name: str, *args: Any, **keywords: Any) -> Result:
+        if not isinstance(source, str) or not isinstance(name, str):
+            raise TypeError("the source and the name must be strings. For a file, pass its text.")
+        has_own_header = re.search(r'#\s*include\s*"', source)
+        return (function if has_own_header else cached)(source, name, *args, **keywords)
+
+    return call
 
 
 def why_no_compiler() -> str | None:

@@ -6,11 +6,10 @@ name. Typedefs, macros and templates therefore resolve exactly as they do in the
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
-from cudamem.runtime.compiler import compile_cubin
+from cudamem.runtime.compiler import compile_cubin, lies_in, remembered
 from cudamem.runtime.errors import CompileError
 
 _PROBE = r"""
@@ -93,14 +92,14 @@ class CompiledKernel:
     ptx: str
 
 
-@lru_cache(maxsize=128)
+@remembered
 def compile_kernel(source: str, name: str, arch: str, verbose: bool = False) -> CompiledKernel:
     probe = f"&cudamem_probe::cudamem_tag<decltype(cudamem_probe::cudamem_describe(&{name}))>"
     try:
         compiled = compile_cubin(source, arch, [name, probe], {"cudamem_probe.h": _PROBE}, verbose)
     except CompileError as error:
         # Without the probe, the compiler's message speaks only of the reader's code.
-        compile_cubin(source, arch)
+        compile_cubin(source, arch, [name] if lies_in(source, error) else [])
         raise CompileError(
             f"The source has no single __global__ function named {name!r}."
         ) from error

@@ -4,11 +4,10 @@ import copy
 import io
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
 
 import numpy as np
 
-from cudamem.runtime.compiler import compile_cubin
+from cudamem.runtime.compiler import compile_cubin, lies_in, remembered
 from cudamem.runtime.errors import CompileError
 from cudamem.runtime.installation import OLDEST_ARCH
 from cudamem.structs.dwarf import CType
@@ -63,15 +62,15 @@ def _left_out(root: CType, name: str, follow_pointers: bool) -> Iterator[str]:
             queue.append((found.target, expression + "[0]" * max(1, len(found.lengths))))
 
 
-@lru_cache(maxsize=64)
+@remembered
 def describe(source: str, name: str, follow_pointers: bool = False) -> CType:
     """The struct `name`; with `follow_pointers`, also the structs that its pointers lead to."""
-    if not isinstance(source, str) or not isinstance(name, str):
-        raise TypeError("the source and the struct's name must be strings")
     try:
         root = _compile(source, name)
     except CompileError as error:
         compile_cubin(source, OLDEST_ARCH)  # If the source is at fault, say only that.
+        if lies_in(source, error):
+            raise
         raise CompileError(f"The source defines no type named {name!r}.") from error
     if not root.is_record:
         raise TypeError(f"{name} is not a struct, class or union")

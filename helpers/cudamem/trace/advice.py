@@ -69,7 +69,10 @@ def _for_shared(sample: Sample) -> str:
 def first_change(traffic: tuple[Traffic, ...], faults: tuple[Fault, ...]) -> str:
     if faults:
         fault = first_to_mend(faults)
-        return f"Mend line {fault.line} first. {_REMEDIES[fault.kind]}"
+        remedy = _REMEDIES[fault.kind]
+        if "which has 0 bytes" in fault.detail:
+            remedy = "That array is empty. An extern __shared__ one is as large as shared_bytes."
+        return f"Mend line {fault.line} first. {remedy}"
     worst = worst_traffic(traffic)
     if worst and worst.worst and worst.cost > worst.least:
         remedy = "Constant memory serves one address at a time. Keep this table in global memory."
@@ -79,4 +82,6 @@ def first_change(traffic: tuple[Traffic, ...], faults: tuple[Fault, ...]) -> str
     if local := [each for each in traffic if each.space == "local"]:
         line = max(local, key=lambda each: each.cost).line
         return f"Line {line} uses local memory. Constant indices would keep its array in registers."
+    if any(each.kind == "atomic" for each in traffic):
+        return "No load or store wastes anything. The atomics may: they are not costed."
     return "No access wastes a sector or a pass through the banks."

@@ -29,7 +29,12 @@ def parameter_names(source: str, name: str, count: int) -> list[str]:
     names = (
         re.findall(r"[\w*&>]\s*\b(\w+)\s*(?:\[\w*\]\s*)*(?:,|$)", found[1].strip()) if found else []
     )
-    return names if len(names) == count else [f"argument {n + 1}" for n in range(count)]
+    # Where parameters have no names, the last word of each type is found instead.
+    return (
+        names
+        if len(set(names)) == len(names) == count
+        else [f"argument {n + 1}" for n in range(count)]
+    )
 
 
 def _bytes_of(array: Array) -> Array:

@@ -1,14 +1,16 @@
 """X-rays a file, with arguments that come as words from a command line."""
 
-import math
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import chdir
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cudamem.runtime.errors import CompileError
 from cudamem.runtime.signature import Parameter, compile_kernel
 from cudamem.trace.binding import parameter_names, without_comments
 from cudamem.trace.launch import ARCH, xray
@@ -19,7 +21,7 @@ _USUAL_LENGTH = 2**20
 
 
 def _only_kernel(source: str) -> str:
-    code = re.sub(r"__launch_bounds__\s*\([^)]*\)", "", without_comments(source))
+    code = re.sub(r"\b__\w+__\s*\([^)]*\)", "", without_comments(source))  # Attributes.
     names = re.findall(r"__global__[^;{(]*?(\w+)\s*\(", code)
     if len(set(names)) != 1:
         found = f"Choose one with --kernel: {', '.join(names)}" if names else "It has none."
@@ -51,6 +53,29 @@ def _value(name: str, parameter: Parameter, word: str) -> Any:
         raise ValueError(f"{name} takes a number of type {parameter}, not {word!r}") from None
 
 
+def _parameters(source: str, name: str, was_chosen: bool) -> tuple[Parameter, ...]:
+    try:
+        return compile_kernel(source, name, ARCH).parameters
+    except CompileError as error:
+        if was_chosen or "no single __global__" not in str(error):
+            raise
+        raise ValueError(
+            f"{name} is a template, or is in a namespace. Give its full name, as in "
+            f"--kernel '{name}<float>' or --kernel space::{name}"
+        ) from error
+
+
+def _guess(parameter: Parameter, grid: tuple[int, ...], block: tuple[int, ...]) -> str:
+    """A number is taken for a length; or, in a launch of rows and columns, for a side."""
+    if parameter.is_pointer:
+        return str(_USUAL_LENGTH)
+    sides = [a * b for a, b in zip_longest(grid, block, fillvalue=1) if a * b > 1] or [1]
+    number = min(*sides, round(_USUAL_LENGTH ** (1 / len(sides))))
+    if parameter.dtype.kind in "iu":
+        number = min(number, np.iinfo(parameter.dtype).max)
+    return ",".join([str(number)] * parameter.components)
+
+
 def xray_file(
     path: Path,
     name: str | None,
@@ -66,14 +91,18 @@ def xray_file(
         raise ValueError(
             f"it is not UTF-8 text (at byte {error.start}). Save it as that."
         ) from None
-    name = name or _only_kernel(source)
-    parameters = compile_kernel(source, name, ARCH).parameters
-    names = parameter_names(source, name, len(parameters))
+    kernel = name or _only_kernel(source)
+    with chdir(path.parent):  # Its headers are beside it.
+        parameters = _parameters(source, kernel, was_chosen=bool(name))
+    names = parameter_names(source, kernel, len(parameters))
     if words is None:
-        threads = math.prod(grid) * math.prod(block)
-        words = [str(_USUAL_LENGTH if each.is_pointer else threads) for each in parameters]
-        print("Guessing --args", *words, f"for ({', '.join(names)})", file=sys.stderr)
+        words = [_guess(each, grid, block) for each in parameters]
+        print("Guessing --args", *words, f"for ({', '.join(names)}).", end=" ", file=sys.stderr)
+        print("A wrong guess can look like a fault.", file=sys.stderr)
     if len(words) != len(parameters):
         raise ValueError(f"--args needs {len(names)} values, for ({', '.join(names)})")
     values = [_value(*each) for each in zip(names, parameters, words, strict=True)]
-    return xray(source, name, grid, block, values, shared_bytes, check=False, max_steps=max_steps)
+    with chdir(path.parent):
+        return xray(
+            source, kernel, grid, block, values, shared_bytes, check=False, max_steps=max_steps
+        )

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cudamem.model.residency import MULTIPROCESSORS
+from cudamem.integers import checked_integer
+from cudamem.model.residency import LARGEST_BLOCK, MULTIPROCESSORS
 from cudamem.runtime.kernel import Extent, launch_shape
 from cudamem.runtime.signature import compile_kernel
 from cudamem.trace import hazards
@@ -81,7 +82,8 @@ def xray(
     """Run the kernel `name` on the CPU, and count its memory traffic as an H100 would.
 
     The launch is `Kernel`'s, but pointers take NumPy arrays, which are changed in place.
-    `symbols` gives arrays to stand for `__device__` and `__constant__` variables.
+    `symbols` gives arrays to stand for `__device__` and `__constant__` variables. They are taken
+    as bytes, so only their size is checked.
 
     Raises KernelFault if the kernel goes out of bounds, races and so on; with `check=False` the
     report lists such faults instead. Raises UnsupportedError for an instruction that it cannot
@@ -90,8 +92,9 @@ def xray(
     5 to about 50. After any error the arrays are as they were.
     """
     launch = Launch(*launch_shape(grid, block, shared_bytes), operator.index(shared_bytes))
-    if (threads := math.prod(launch.block)) > 1024:
-        raise ValueError(f"a block may have 1,024 threads, and {block} is {threads:,}")
+    max_steps = checked_integer("max_steps", max_steps, 1)
+    if (in_block := math.prod(launch.block)) > LARGEST_BLOCK:
+        raise ValueError(f"a block may have {LARGEST_BLOCK:,} threads, and {block} is {in_block:,}")
     if (threads := launch.places * math.prod(launch.grid)) > MOST_THREADS:
         raise LimitError(
             f"The X-ray takes {MOST_THREADS:,} threads at most, and this launch has {threads:,}. "
@@ -100,6 +103,8 @@ def xray(
     compiled = compile_kernel(source, name, ARCH)
     module = parse(compiled.ptx)
     functions = _reachable(module, module.functions[compiled.symbol])
+    if (most := functions[0].most_threads) and in_block > most:
+        raise ValueError(f"{name}'s __launch_bounds__ allow {most} threads, and block is {block}")
     body = [op for function in functions for op in function.body]
     used = list(dict.fromkeys(leaf for op in body for leaf in leaves(op.operands)))
 
@@ -124,7 +129,7 @@ def xray(
         return f"line {line}: {lines[line - 1].strip()}" if 0 < line <= len(lines) else "no line"
 
     system = MemorySystem(memory, _grain(body))
-    machine = Machine(program, system, operator.index(max_steps), quote)
+    machine = Machine(program, system, max_steps, quote)
     saved = [(array, array.copy()) for array in arrays if array.flags.writeable]
     try:
         with np.errstate(all="ignore"):

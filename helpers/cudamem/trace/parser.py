@@ -138,6 +138,8 @@ class _Parser:
         self._names = self._names.new_child()
         results, parameters = self._declare_all(match[1]), self._declare_all(match[3])
         self._function = self.module.functions[match[2]] = Function(match[2], parameters, results)
+        if bounds := re.search(r"\.maxntid\s+([\d,\s]+)", header):
+            self._function.most_threads = math.prod(map(int, bounds[1].split(",")))
 
     def _instruction(self, text: str) -> None:
         match = _INSTRUCTION.match(text)

@@ -100,6 +100,7 @@ class Function:
     body: list[Instruction] = field(default_factory=list)
     labels: dict[str, int] = field(default_factory=dict)
     jump_tables: dict[str, list[str]] = field(default_factory=dict)
+    most_threads: int | None = None  # From __launch_bounds__.
 
 
 @dataclass
