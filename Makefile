@@ -58,10 +58,11 @@ test-gpu: $(GPU_SETUP) ## Run the GPU tests and every cell; fails without a GPU
 	$(GPU_PYTHON) -m pytest --require-gpu -m gpu $(ARGS)
 
 # The bindings probe for functions that a driver may lack, and some tests make calls fail, or crash
-# a child, on purpose. Host backtraces keep Python's frames alive, and so every array would leak.
+# a child, on purpose. With host backtraces, Python's objects are never released, and so all leak.
 SANITIZER = compute-sanitizer --leak-check=full --error-exitcode=1 \
   --report-api-errors=no --show-backtrace=no --target-processes=application-only
-# Left out: what runs only in child processes, and the whole benchmark, which would take too long.
+# Left out: the book and the graders, which work in child processes,
+# and the whole benchmark, which would take too long.
 SANITIZED ?= --require-gpu tests $(addprefix --ignore=tests/,book exercises test_sanitize.py) \
   $(addprefix --deselect=tests/test_package.py::test_bench_,prints json)
 
