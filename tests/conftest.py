@@ -14,10 +14,12 @@ def cp():
 
 
 @pytest.fixture
-def pool():
+def pool(quick_collections):
     """For a test that is about pooling, which the sanitizer's run otherwise turns off."""
     with own_pool() as fresh:
         yield fresh
+        gc.collect()
+        assert fresh.used_bytes() == 0  # `no_leaks` watches only the default pool.
 
 
 @pytest.fixture

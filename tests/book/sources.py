@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -19,6 +20,7 @@ def parsed_sources():
                 yield f"{path.stem}:{number}", ast.parse(python), cell["metadata"]
 
 
+@cache
 def strings():
     """Each string's place, text and cell metadata. In `FIRST + SECOND`, the second has both."""
     found, named = {}, {}

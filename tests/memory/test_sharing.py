@@ -20,7 +20,7 @@ def test_a_host_array_is_refused():
 
 
 @lends
-def test_a_receiver_sees_any_view_in_the_middle_of_a_block_and_can_write(cp, rng, pool):
+def test_a_receiver_sees_any_view_in_the_middle_of_a_block_and_can_write(cp, rng, pool, no_leaks):
     def receive(tickets, expected):
         import numpy as np
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import cudamem
-from cudamem import xray
 from tests.trace.launching import kernel, run
 
 pytestmark = pytest.mark.nvrtc
@@ -86,18 +85,18 @@ def test_a_read_only_array_may_be_read():
 def test_parameters_need_no_names():
     source = "__global__ void k(float* x, unsigned int, unsigned int) { x[0] = 1; }"
     x = np.zeros(1, "f4")
-    xray(source, "k", 1, 1, (x, 1, 2))
+    cudamem.xray(source, "k", 1, 1, (x, 1, 2))
     assert x[0] == 1
 
 
 def test_launch_bounds_are_enforced_as_on_a_gpu():
     source = "__global__ void __launch_bounds__(128) k() {}"
-    assert xray(source, "k", 1, (32, 4), ()).faults == ()
+    assert cudamem.xray(source, "k", 1, (32, 4), ()).faults == ()
     with pytest.raises(ValueError, match="allow 128 threads"):
-        xray(source, "k", 1, (32, 5), ())
+        cudamem.xray(source, "k", 1, (32, 5), ())
 
 
 @pytest.mark.parametrize("steps", [-1, 1e6])
 def test_a_bad_limit_on_steps_is_named(steps):
     with pytest.raises((TypeError, ValueError), match="max_steps must be"):
-        xray("__global__ void k() {}", "k", 1, 1, (), max_steps=steps)
+        cudamem.xray("__global__ void k() {}", "k", 1, 1, (), max_steps=steps)
