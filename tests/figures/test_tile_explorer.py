@@ -31,7 +31,7 @@ def test_the_output_is_small_and_the_same_every_time():
         ({"arch": "sm_75"}, [64, 4, 16, 124, 50], "limited by registers"),
         ({"down": 4, "across": 4}, [64, 2, 16, 54, 50], "limited by registers"),
         ({"rows": 256, "columns": 64, "buffers": 1}, [51.2, 4, 10, 116, 25], "registers"),
-        ({"down": 16, "across": 16}, [64, 8, 16, 372, 0], "would spill"),
+        ({"down": 16, "across": 16}, [64, 8, 16, 372, 12.5], "would spill"),
         ({"down": 1, "across": 1}, [64, 0.5, 16, 26, 0], "may have 1,024 threads"),
         ({"rows": 256, "depth": 32, "arch": "sm_75"}, [85.3, 4, 96, 140, 0], "shared memory"),
     ],

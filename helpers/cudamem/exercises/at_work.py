@@ -145,7 +145,7 @@ def flip_tiles(inputs: Inputs, _: str) -> Iterator[Trial]:
     for tiles in inputs.choose([1, 5], [2, 12]):
         x = inputs.ints(tiles, 256)
         args = (x, Out(x[:, ::-1].copy()), tiles)
-        budget = {"sectors loaded": sectors_of(x), "barriers": tiles}
+        budget = {"sectors loaded": sectors_of(x), "barriers": tiles + 1}
         yield Trial(f"tiles = {tiles}", 1, 256, args, budget, shared_bytes=x.nbytes)
 
 

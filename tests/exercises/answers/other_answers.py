@@ -44,7 +44,7 @@ _KERNELS = {
     "heat": ("const Cell* cells, double* out, int n", "if (i < n) out[i] = cells[i].alive * cells[i].energy;", "typedef struct { char kind; bool alive; short age; float mass; float2 drift; double energy; } Cell;"),
     "largest_rise": ("const int* in, int* out, int n", "__shared__ int best; if (!t) best = 0; __syncthreads(); if (t < 255 && i + 1 < n) atomicMax(&best, in[i + 1] - in[i]); __syncthreads(); if (t == 255) out[blockIdx.x] = best;"),
     "invert": ("const float* in, float* out, int width", "for (int x = 0; x < width; x += 128) if (x + t < width) out[blockIdx.x * width + x + t] = -(in[blockIdx.x * width + x + t] - 255);"),
-    "flip_tiles": ("const int* in, int* out, int tiles", "__shared__ int a[256], b[256]; int k = 0; for (; k + 1 < tiles; k += 2) { a[t] = in[256 * k + t]; __syncthreads(); out[256 * k + t] = a[255 - t]; b[t] = in[256 * k + 256 + t]; __syncthreads(); out[256 * k + 256 + t] = b[255 - t]; } if (k < tiles) { a[t] = in[256 * k + t]; __syncthreads(); out[256 * k + t] = a[255 - t]; }"),
+    "flip_tiles": ("const int* in, int* out, int tiles", "__shared__ int a[256], b[256]; int k = 0; __syncthreads(); for (; k + 1 < tiles; k += 2) { a[t] = in[256 * k + t]; __syncthreads(); out[256 * k + t] = a[255 - t]; b[t] = in[256 * k + 256 + t]; __syncthreads(); out[256 * k + 256 + t] = b[255 - t]; } if (k < tiles) { a[t] = in[256 * k + t]; __syncthreads(); out[256 * k + t] = a[255 - t]; }"),
     "unpage": ("const float* pages, const int* table, int length, float* out", "if (i < 64 * length) out[i] = pages[table[i >> 10] << 10 | i & 1023];"),
 }  # fmt: skip
 

@@ -25,7 +25,7 @@ function draw({ rows, columns, down, across, depth, buffers }, data, lookUp) {
       [registers, "registers, estimated"],
       [percent(share), `occupancy, from ${blocks} ${noun(blocks, "block")}`],
     ],
-    verdict: blocks ? reason : make("b", "", reason),
+    verdict: blocks && registers <= data.mostRegisters ? reason : make("b", "", reason),
     picture: [
       withVariables(tiles, { rows, columns, down, across, depth }),
       legend(

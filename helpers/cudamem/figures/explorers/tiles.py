@@ -61,12 +61,13 @@ def _residents(
     threads, shared_bytes, registers = needs(rows, columns, down, across, depth, buffers)
     if threads > LARGEST_BLOCK:
         return 0, 0, f"It cannot launch: a block may have {LARGEST_BLOCK:,} threads."
-    if registers > MOST_REGISTERS:
-        return 0, 0, f"It would spill: a thread may have {MOST_REGISTERS} registers."
-    held = occupancy(registers, threads, shared_bytes, arch)
+    held = occupancy(min(registers, MOST_REGISTERS), threads, shared_bytes, arch)
     limits = " and ".join(held.limited_by)
     if not held.blocks:
         return 0, 0, f"An SM has not enough {limits} for one block."
+    if registers > MOST_REGISTERS:
+        spill = f"It would spill: a thread gets {MOST_REGISTERS} registers at most."
+        return held.blocks, held.share, spill
     return held.blocks, held.share, f"The blocks on an SM are limited by {limits}."
 
 
@@ -112,6 +113,7 @@ def tile_explorer() -> Explorer:
             "blockReuse": tabulate(_reuse, *_SIZES[:2]),
             "threadReuse": tabulate(_reuse, *_SIZES[2:4]),
             "needs": tabulate(needs, *_SIZES),
+            "mostRegisters": MOST_REGISTERS,
             "residents": tabulate(_residents, *_SIZES, _ARCH),
         },
         note="The registers are estimated, not compiled: the sums, the operands of two values of "
