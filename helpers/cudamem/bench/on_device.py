@@ -9,9 +9,9 @@ import numpy as np
 
 from cudamem.bench import kernels
 from cudamem.bench.kernel_rows import BOOK as BOOK
+from cudamem.bench.kernel_rows import device_copy
 from cudamem.bench.verdicts import WrongDataError
 from cudamem.interop.cupy_adapter import require_cupy
-from cudamem.runtime.api import cudart
 from cudamem.runtime.features import why_missing
 from cudamem.timing.clocks import Timing, compare
 from cudamem.transfer.copies import download, upload
@@ -44,9 +44,10 @@ def _transposes(a: Any, out: Any) -> Contenders:
 
 
 def _copies(a: Any, out: Any) -> Contenders:
+    copy = device_copy(a, out)
+
     def memcpy() -> Any:
-        kind = cudart.cudaMemcpyKind.cudaMemcpyDeviceToDevice
-        cudart.cudaMemcpy(out.data.ptr, a.data.ptr, a.nbytes, kind)
+        copy()
         return out
 
     return {BOOK: lambda: kernels.copy(a, out), MEMCPY: memcpy}

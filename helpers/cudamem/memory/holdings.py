@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
-from operator import itemgetter
 
 MOST_POINTS = 10_000
 
@@ -55,7 +54,7 @@ class Holdings:
             return
         if len(self.points) >= MOST_POINTS - 1:  # The first, and then pairs.
             pairs = zip(self.points[1::2], self.points[2::2], strict=False)
-            self.points[1:] = [max(pair, key=itemgetter(1)) for pair in pairs]
+            self.points[1:] = [one if one[1] >= other[1] else other for one, other in pairs]
             self._events_a_point *= 2
         self.points.append((when, self.used))
         self._events_left = self._events_a_point - 1
